@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+PACKAGES := statements activations stores analysis report cli
+
+.PHONY: setup demo test check audit data
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[extract,dev]"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/probestats demo -o demo
+
+test: check
+	$(BIN)/pytest -n 2
+
+# mypy needs the folders under the name that they install as, so the checkout is linked there.
+check: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/probestats" && \
+	cd "$$links" && MYPYPATH="$$links" "$(CURDIR)/$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" \
+		--cache-dir "$(CURDIR)/.mypy_cache" $(PACKAGES:%=-p probestats.%)
+
+audit: $(READY)
+	$(BIN)/probestats audit --format markdown -o docs/audit-results.md --overwrite
+
+data: $(READY)
+	$(BIN)/python -m probestats.statements.generate

@@ -1,0 +1,88 @@
+"""Make a store from activations that came from anywhere."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from .errors import ProbestatsError
+from .schema import DIMS, check_finite, header
+from .table import as_table
+
+
+def from_arrays(
+    x: ArrayLike,
+    table: pd.DataFrame,
+    *,
+    layers: Sequence[int] | None = None,
+    model: str = "",
+    site: str = "",
+    token: str = "",
+) -> xr.Dataset:
+    """Label an array of activations as a store, in memory. `save` writes it to disk.
+
+    Parameters
+    ----------
+    x
+        Shape (statement, layer, feature), or (statement, feature) for one layer. Kept as float32.
+    table
+        One row per statement, with a ``text`` or ``statement`` column. ``label``, ``dataset``
+        and ``group`` are optional, and every other column is kept.
+    layers
+        The block that each layer came from. By default 0, 1, 2 and so on.
+    model, site, token
+        Where the activations came from, for the record.
+    """
+    rows = as_table(table)
+    values = _as_float32(x)
+    if len(values) != len(rows):
+        raise ProbestatsError(
+            f"x has {len(values)} statements (its shape is {values.shape}) and the table has "
+            f"{len(rows)}. x must be (statement, layer, feature), in the table's order."
+        )
+    numbers = np.arange(values.shape[1]) if layers is None else np.atleast_1d(layers)
+    if numbers.dtype.kind not in "iu" or numbers.shape != (values.shape[1],):
+        raise ProbestatsError(
+            f"layers must be {values.shape[1]} whole numbers, one for each layer of x: got {layers}."
+        )
+    if len(set(numbers.tolist())) < len(numbers) or numbers.min() < 0:
+        raise ProbestatsError(f"layers must be distinct and not negative: got {layers}.")
+    advice = "Remove or recompute that statement; float16 overflows above 65,504."
+    check_finite(values, numbers.tolist(), rows["text"].tolist(), advice)
+    return xr.Dataset(
+        {"activations": (DIMS, values)},
+        coords={
+            **{name: ("statement", rows[name].to_numpy()) for name in rows},
+            "layer": numbers.astype(np.int64),
+        },
+        attrs={
+            **header("activations"),
+            "model": model,
+            "site": site,
+            "token": token,
+            "data_fingerprint": hashlib.sha256(values.data).hexdigest()[:16],
+        },
+    )
+
+
+def _as_float32(x: ArrayLike) -> np.ndarray:
+    try:
+        given = np.asarray(x)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ProbestatsError(
+            f"x is not an array of numbers ({error}). "
+            "Convert a tensor with .detach().float().cpu().numpy()."
+        ) from error
+    if given.dtype.kind not in "biuf" or given.ndim not in (2, 3) or 0 in given.shape:
+        raise ProbestatsError(
+            "x must be real numbers shaped (statement, layer, feature) or (statement, feature): "
+            f"got {given.dtype} shaped {given.shape}."
+        )
+    with np.errstate(over="ignore"):
+        values = np.ascontiguousarray(given, dtype=np.float32)
+    return values[:, None] if values.ndim == 2 else values

@@ -1,0 +1,88 @@
+"""Meaning of single cells and columns: missing values, text, truth values and plain types."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_TRUTH = {
+    **dict.fromkeys(("true", "t", "yes", "y"), 1),
+    **dict.fromkeys(("false", "f", "no", "n"), 0),
+}
+_LARGEST_EXACT_FLOAT = 2**53
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def is_missing(value: Any) -> bool:
+    """Say whether a cell is None, NaN, NA or NaT; lists and the text "NA" are values."""
+    return bool(pd.api.types.is_scalar(value) and pd.isna(value))
+
+
+def is_blank(value: Any) -> bool:
+    """Say whether a cell is missing or only white space."""
+    return not value.strip() if isinstance(value, str) else is_missing(value)
+
+
+def as_text(value: Any) -> str:
+    """Spell a cell so that 7, 7.0 and "7" agree."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
+
+
+def truth_value(value: Any) -> int | None:
+    """Read 1, 0 or -1 from a cell in any usual spelling; None if it is something else."""
+    spelled = as_text(value).strip().casefold()
+    if spelled in _TRUTH:
+        return _TRUTH[spelled]
+    whole, _, decimals = spelled.replace(",", ".").partition(".")
+    if whole in ("1", "+1", "0", "-1") and not decimals.strip("0"):
+        return int(whole)
+    return None
+
+
+def plain_column(values: Iterable[Any]) -> np.ndarray:
+    """Convert any column to bool, int64, float64, datetime64, or text with None for missing.
+
+    Integers and booleans with gaps become floats, as in pandas. Columns that mix types, and
+    integers that a float would round, become text.
+    """
+    cells = [None if is_missing(value) else value for value in values]
+    present = [value for value in cells if value is not None]
+    whole = len(present) == len(cells)
+    if present and all(isinstance(value, bool | np.bool_) for value in present) and whole:
+        return np.array(cells, dtype=bool)
+    if all(
+        isinstance(value, int | float | np.integer | np.floating | np.bool_) for value in present
+    ):
+        integers = [int(value) for value in present if not isinstance(value, float | np.floating)]
+        largest = max(map(abs, integers), default=0)
+        if len(integers) == len(cells) and largest < 2**63:
+            return np.array(integers, dtype=np.int64)
+        if largest <= _LARGEST_EXACT_FLOAT:
+            return np.array([np.nan if value is None else value for value in cells], dtype=float)
+    elif pd.api.types.infer_dtype(present) in ("datetime", "datetime64") and not any(
+        getattr(value, "tzinfo", None) for value in present
+    ):
+        return np.asarray(pd.to_datetime(pd.Series(cells, dtype=object)))
+    return np.array([None if value is None else as_text(value) for value in cells], dtype=object)
+
+
+def defuse_formula(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(value, str) and value.lstrip("'").startswith(_FORMULA_STARTS)
+    return "'" + value if risky else value
+
+
+def restore_formula(value: Any) -> Any:
+    """Undo `defuse_formula`."""
+    defused = isinstance(value, str) and defuse_formula(value[1:]) == value
+    return value[1:] if defused else value

@@ -1,0 +1,129 @@
+"""Linear probes as safetensors files that say where they came from."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save as serialise
+
+from .errors import ProbestatsError, excerpt
+from .folder import PathLike, resolve
+from .reader import open_store
+from .schema import FORMAT, FORMAT_VERSION, json_attributes
+
+Directions = xr.Dataset | PathLike
+_ORIGIN = ("model", "n_blocks", "site", "module")
+
+
+def save_directions(probe: xr.Dataset, path: PathLike, *, overwrite: bool = False) -> None:
+    """Export a probe result's directions and intercepts as safetensors, with their origin.
+
+    The file holds ``direction`` (layer, feature), ``intercept`` and ``layer``; the result's
+    attributes are JSON under the metadata key "probestats".
+    """
+    found = load_directions(probe)
+    target = resolve(path)
+    if target.is_dir() or (target.exists() and not overwrite):
+        raise ProbestatsError(
+            f"{path} already exists. Choose another path, or pass overwrite=True (--overwrite)."
+        )
+    tensors = {
+        name: np.ascontiguousarray(found[name]) for name in ("direction", "intercept", "layer")
+    }
+    origin = {
+        **found.attrs,
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "kind": "directions",
+    }
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
+    draft.write_bytes(serialise(tensors, {FORMAT: json.dumps(json_attributes(origin))}))
+    draft.replace(target)
+
+
+def load_directions(source: Directions) -> xr.Dataset:
+    """Return ``direction(layer, feature)`` and ``intercept(layer)`` from a result or a file."""
+    if isinstance(source, str | os.PathLike):
+        path = resolve(source)
+        source = _read_file(path) if path.is_file() else open_store(path)
+    if not isinstance(source, xr.Dataset) or not {"direction", "intercept"} <= {*source.data_vars}:
+        raise ProbestatsError(
+            "This holds no probe directions. Pass the result of analysis.probe() with a linear "
+            "method, or a file from stores.save_directions()."
+        )
+    found = source[["direction", "intercept"]]
+    if "text" in source.coords:
+        found = found.assign_attrs(
+            trained_on=_digests(source["text"].values, source["group"].values)
+        )
+    found = (found if "layer" in found.dims else found.expand_dims("layer")).reset_coords(drop=True)
+    if not all(np.isfinite(variable).all() for variable in found.data_vars.values()):
+        raise ProbestatsError(
+            "The directions hold values that are not finite. Fit the probe again."
+        )
+    return found
+
+
+def check_origin(directions: xr.Dataset, target: Mapping[Any, Any], width: int) -> None:
+    """Refuse to apply directions to activations of another model, site or width."""
+    made = directions.attrs
+    # Casting changes the fingerprint, so across dtypes the name has to do.
+    by_weights = made.get("weights_fingerprint") and made.get("dtype") == target.get("dtype")
+    keys = ("weights_fingerprint", *_ORIGIN[1:]) if by_weights else _ORIGIN
+    differences = [
+        f"{key} {made[key]!r}, not {target[key]!r}"
+        for key in keys
+        if made.get(key) and target.get(key) and made[key] != target[key]
+    ]
+    if directions.sizes["feature"] != width:
+        differences.append(f"{directions.sizes['feature']} features, not {width}")
+    if differences:
+        raise ProbestatsError(
+            f"The directions come from {excerpt(made.get('model') or 'another model')}, with "
+            f"{'; '.join(differences)}. A direction means nothing elsewhere; fit a probe here."
+        )
+
+
+def was_trained_on(directions: xr.Dataset, table: pd.DataFrame) -> bool:
+    """Say whether any of a table's statements or groups helped to fit the directions."""
+    trained = set(directions.attrs.get("trained_on", ()))
+    return not trained.isdisjoint(_digests(table["text"], table["group"]))
+
+
+def _digests(texts: Iterable[str], groups: Iterable[str]) -> list[str]:
+    """Hash statements and groups, so that a shared file can know them without showing them."""
+    # Groups that are mere numbers would match between unrelated files.
+    named = {*texts, *(group for group in groups if not str(group).isdigit())}
+    return sorted(hashlib.sha256(str(value).encode()).hexdigest()[:12] for value in named)
+
+
+def _read_file(path: Path) -> xr.Dataset:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            attributes = json.loads((file.metadata() or {})[FORMAT])
+            if attributes["format_version"] != FORMAT_VERSION:
+                raise ValueError(
+                    f"format version {attributes['format_version']}; upgrade probestats"
+                )
+            return xr.Dataset(
+                {
+                    "direction": (("layer", "feature"), file.get_tensor("direction")),
+                    "intercept": ("layer", file.get_tensor("intercept")),
+                },
+                coords={"layer": file.get_tensor("layer")},
+                attrs=attributes,
+            )
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise ProbestatsError(
+            f"{path} is damaged, or is not a file from stores.save_directions() ({error})."
+        ) from None

@@ -1,0 +1,54 @@
+"""The errors and the warning that every layer raises."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+
+
+class ProbestatsError(ValueError):
+    """Something the user can put right; the message says what and how."""
+
+
+class StoreError(ProbestatsError):
+    """A store is missing, damaged, unfinished, in use, or not the one asked for."""
+
+
+class ProbestatsWarning(UserWarning):
+    """The work went ahead, but its result needs care."""
+
+
+def warn(message: str) -> None:
+    """Issue a `ProbestatsWarning`."""
+    warnings.warn(message, ProbestatsWarning, stacklevel=3)
+
+
+def listing(values: Iterable[object], limit: int = 12) -> str:
+    """Join values for a message, quoting text so that control characters stay inert."""
+    shown = [excerpt(value) if isinstance(value, str) else str(value) for value in values]
+    more = f" and {len(shown) - limit} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + more
+
+
+def spell_layers(layers: Iterable[int]) -> str:
+    """Write layer numbers as the command line takes them: 3,12-20."""
+    runs: list[list[int]] = []
+    for layer in sorted(layers):
+        if runs and layer == runs[-1][1] + 1:
+            runs[-1][1] = layer
+        else:
+            runs.append([layer, layer])
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+
+
+def excerpt(text: object, limit: int = 60) -> str:
+    """Quote the start of a user's text for a message."""
+    plain = str(text)
+    return repr(plain if len(plain) <= limit else plain[: limit - 1] + "…")
+
+
+def check_choice(option: str, value: object, choices: Iterable[str]) -> None:
+    """Refuse an option's value unless it is one of ``choices``."""
+    allowed = list(choices)
+    if value not in allowed:
+        raise ProbestatsError(f"{option} cannot be {value!r}. Choose from {listing(allowed)}.")

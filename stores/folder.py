@@ -1,0 +1,145 @@
+"""A store's place on disk: one writer at a time, and replacement in one step."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from .encoding import CODECS
+from .errors import StoreError, listing
+from .schema import FORMAT, FORMAT_VERSION
+
+PathLike = str | os.PathLike[str]
+
+
+def resolve(path: PathLike) -> Path:
+    """Return a path that stays right when the working directory changes."""
+    return Path(path).expanduser().resolve()
+
+
+def is_occupied(path: Path) -> bool:
+    """Say whether anything but an empty folder is at ``path``."""
+    return path.exists() and not (path.is_dir() and not any(path.iterdir()))
+
+
+def read_root(path: Path) -> dict[str, Any]:
+    """Read the committed metadata, and refuse what this version cannot safely open."""
+    root = _own_root(path)
+    version = root["attributes"].get("format_version")
+    if version != FORMAT_VERSION:
+        raise StoreError(
+            f"{path} has format version {version!r}, and this probestats reads version "
+            f"{FORMAT_VERSION}. Upgrade probestats."
+        )
+    try:
+        arrays = committed_arrays(root)
+        codecs = {codec["name"] for array in arrays.values() for codec in array["codecs"]}
+        unsafe = [
+            name for name in arrays if not (name.isascii() and name.replace("_", "").isalnum())
+        ]
+    except (KeyError, TypeError, AttributeError):
+        raise StoreError(
+            f"{path} has no valid list of its arrays in zarr.json: it is damaged, or another "
+            "program has written to it. Restore it from a copy."
+        ) from None
+    if unsafe or codecs - CODECS:
+        raise StoreError(
+            f"{path} uses array names or codecs that probestats never writes "
+            f"({listing([*unsafe, *sorted(codecs - CODECS)])}), so it was not opened."
+        )
+    return root
+
+
+def committed_arrays(root: dict[str, Any]) -> dict[str, Any]:
+    """Return each array's metadata as of the last commit."""
+    arrays: dict[str, Any] = root["consolidated_metadata"]["metadata"]
+    return arrays
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Be the only writer of ``path``. The system frees the lock if the process dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(_beside(path, "lock"), timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise StoreError(
+            f"Another process is writing to {path}. Wait for it, or write to a store of your own."
+        ) from None
+    try:
+        _tidy(path)
+        yield
+    finally:
+        lock.release()
+
+
+def check_replaceable(path: Path, overwrite: bool) -> None:
+    """Refuse to replace anything unasked, and anything that is not a store even when asked."""
+    if not is_occupied(path):
+        return
+    try:
+        _own_root(path)
+    except StoreError:
+        raise StoreError(
+            f"{path} exists and is not a probestats store, so it is never overwritten. "
+            "Choose another path, or remove it yourself."
+        ) from None
+    if not overwrite:
+        raise StoreError(
+            f"{path} already exists. Choose another path, or pass overwrite=True (--overwrite)."
+        )
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yield a folder beside ``path`` that takes its place on success. Needs the lock."""
+    draft = _beside(path, "draft")
+    try:
+        yield draft
+        if path.exists():
+            path.rename(_beside(path, "replaced"))
+        draft.rename(path)
+    finally:
+        _tidy(path)
+
+
+def _tidy(path: Path) -> None:
+    replaced = _beside(path, "replaced")
+    if replaced.exists() and not path.exists():
+        replaced.rename(path)
+    shutil.rmtree(replaced, ignore_errors=True)
+    shutil.rmtree(_beside(path, "draft"), ignore_errors=True)
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(f".{path.name}.{suffix}")
+
+
+def _own_root(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        replaced = _beside(path, "replaced")
+        hint = f" A save was interrupted; rename {replaced} to get it back."
+        raise StoreError(f"There is no store at {path}." + (hint if replaced.exists() else ""))
+    try:
+        root: dict[str, Any] = json.loads((path / "zarr.json").read_bytes())
+        ours = root["attributes"]["format"] == FORMAT
+    except (FileNotFoundError, NotADirectoryError):
+        raise StoreError(f"{path} is not a store: a store is a folder with a zarr.json.") from None
+    except ValueError:
+        raise StoreError(f"{path}: zarr.json is damaged. Restore the store from a copy.") from None
+    except (KeyError, TypeError):
+        ours = False
+    if not ours:
+        raise StoreError(
+            f"{path} is Zarr data that probestats did not write. "
+            "Bring arrays from elsewhere in with stores.from_arrays()."
+        )
+    return root

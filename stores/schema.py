@@ -1,0 +1,96 @@
+"""Names and constants of the store format, which docs/store-format.md specifies."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .errors import ProbestatsError, excerpt
+
+FORMAT = "probestats"
+FORMAT_VERSION = 1
+DIMS = ("statement", "layer", "feature")
+CHUNK_ROWS = 256
+UNLABELLED = -1
+CORE_COLUMNS = ("text", "label", "dataset", "group")
+#: For rows whose units are crossed: a JSON list of the columns that name those units.
+GROUP_COLUMNS = "group_columns"
+#: Names that a user's column cannot have in a store.
+RESERVED = (*DIMS, "activations")
+#: The attributes that decide what the numbers in a store are.
+IDENTITY = (
+    "weights_fingerprint",
+    "data_fingerprint",
+    "dtype",
+    "site",
+    "token",
+    "span",
+    "template",
+    "chat_template",
+    "blocks",
+    "module",
+)
+
+
+def header(kind: str, libraries: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the attributes with which every store and result begins."""
+    names = ("probestats", "numpy", "xarray", "zarr", *libraries)
+    return {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "versions": {name: metadata.version(name) for name in names},
+    }
+
+
+def table_of(store: xr.Dataset) -> pd.DataFrame:
+    """Return a store's statement columns, the core ones first."""
+    names = [str(name) for name, v in store.variables.items() if v.dims == ("statement",)]
+    ordered = [name for name in CORE_COLUMNS if name in names]
+    ordered += [name for name in names if name not in CORE_COLUMNS]
+    return pd.DataFrame({name: store.variables[name].to_numpy() for name in ordered})
+
+
+def fingerprint(store: xr.Dataset) -> str:
+    """Identify a store by its origin, layers and labelled statements; copies agree."""
+    content = [
+        {key: store.attrs.get(key) for key in IDENTITY},
+        *(store[name].to_numpy().tolist() for name in ("layer", *CORE_COLUMNS)),
+    ]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def check_finite(
+    x: np.ndarray, layers: Sequence[int], texts: Sequence[str], advice: str, first_row: int = 0
+) -> None:
+    """Refuse (statement, layer, feature) values that hold NaN or infinity, by row and layer."""
+    finite = np.isfinite(x).all(axis=-1)
+    if not finite.all():
+        row, layer = np.argwhere(~finite)[0]
+        raise ProbestatsError(
+            f"Statement {first_row + row} ({excerpt(texts[row])}) has a value that is not finite "
+            f"in layer {layers[layer]}. {advice}"
+        )
+
+
+def json_attributes(attributes: Mapping[Any, Any]) -> dict[str, Any]:
+    """Return attributes as strict JSON, which has no NaN: such numbers become null."""
+
+    def convert(value: object) -> object:
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        raise ProbestatsError(
+            f"An attribute holds a {type(value).__name__}, which cannot be stored. "
+            "Use text, numbers, lists and dictionaries."
+        )
+
+    text = json.dumps(dict(attributes), default=convert)
+    strict: dict[str, Any] = json.loads(text, parse_constant=lambda _: None)
+    return strict

@@ -1,0 +1,233 @@
+"""The statement table: one definition for files, DataFrames, extraction and stores."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .cells import as_text, is_blank, plain_column, truth_value
+from .errors import ProbestatsError, excerpt, listing
+from .schema import CORE_COLUMNS, GROUP_COLUMNS, RESERVED, UNLABELLED
+
+TEXT_HEADERS = ("text", "statement")
+
+Columns = dict[str, list[Any]]
+Locate = Callable[[int], str]
+
+
+def header_key(name: object) -> str:
+    """Return a header without its letter case and outer spaces."""
+    return str(name).strip().lower()
+
+
+def find_column(names: Iterable[Any], wanted: str) -> str | None:
+    """Find a column by its exact name or, failing that, in any letter case."""
+    available = [str(name) for name in names]
+    if wanted in available:
+        return wanted
+    return next((name for name in available if header_key(name) == header_key(wanted)), None)
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    """Return the name under which a displaced column is kept."""
+    while name in taken:
+        name += "_original"
+    return name
+
+
+def as_table(
+    frame: pd.DataFrame,
+    *,
+    source: str = "the table",
+    row_numbers: Sequence[int] | None = None,
+    dataset: str = "data",
+    text: str | None = None,
+    label: str | None = None,
+    positive: str | None = None,
+    group: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Give a frame the columns ``text``, ``label``, ``dataset`` and ``group``, and keep the rest.
+
+    ``source`` and ``row_numbers`` locate a fault in messages. Applying this to its own output
+    changes nothing.
+    """
+    if not isinstance(frame, pd.DataFrame):
+        raise ProbestatsError(
+            f"The statements must be a DataFrame, not a {type(frame).__name__}. "
+            "statements.load() makes one from files and built-in names."
+        )
+    if not len(frame):
+        raise ProbestatsError(f"{source} holds no statements.")
+
+    def locate(position: int) -> str:
+        return f"{source}, row {position if row_numbers is None else row_numbers[position]}"
+
+    columns = _columns(frame, source)
+    _check_unicode(columns, locate)
+    texts = _texts(columns.pop(_text_column(columns, text, source)), locate)
+    label_column = _named(columns, label, source) if label else "label"
+    labels = _labels(
+        columns.get(label_column, [None] * len(texts)),
+        locate,
+        positive=positive,
+        own_table={"dataset", "group"} <= set(columns),
+    )
+    names = _filled(columns.pop("dataset", None), [dataset] * len(texts))
+    groups = _filled(columns.get("group"), texts)
+    units = [_named(columns, name, source) for name in group]
+    if units:
+        groups = _regroup(columns, units, groups)
+    if label_column == "label":
+        columns.pop("label", None)
+    if units in ([], ["group"]):
+        columns.pop("group", None)
+
+    table: dict[str, Any] = {"text": texts, "label": labels, "dataset": names, "group": groups}
+    for name, values in columns.items():
+        displaced = name in (*CORE_COLUMNS, *RESERVED)
+        table[free_name(name, {*columns, *table}) if displaced else name] = plain_column(values)
+    return pd.DataFrame(table)
+
+
+def concat_tables(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Stack tables; a column that one of them lacks is missing in its rows."""
+    names = dict.fromkeys(name for table in tables for name in table.columns)
+    stacked = {
+        name: plain_column(
+            value for table in tables for value in table.get(name, [None] * len(table))
+        )
+        for name in names
+    }
+    return pd.DataFrame(stacked).astype({"label": np.int8})
+
+
+def _columns(frame: pd.DataFrame, source: str) -> Columns:
+    index_names = [name for name in frame.index.names if name not in (None, *frame.columns)]
+    if index_names:
+        frame = frame.reset_index(level=index_names)
+    keys = [header_key(name) for name in frame.columns]
+    columns: Columns = {}
+    for position, (key, original) in enumerate(zip(keys, frame.columns, strict=True)):
+        name = key or f"column_{position + 1}"
+        if key and keys.count(key) > 1:
+            name = str(original)
+            if key in (*CORE_COLUMNS, *TEXT_HEADERS) or name in columns:
+                raise ProbestatsError(
+                    f"{source} has two columns named {excerpt(key)}. Rename or remove one."
+                )
+        columns[name] = frame.iloc[:, position].tolist()
+    return columns
+
+
+def _check_unicode(columns: Columns, locate: Locate) -> None:
+    for name, values in columns.items():
+        for position, value in enumerate(values):
+            if isinstance(value, str) and not value.isascii():
+                try:
+                    value.encode()
+                except UnicodeEncodeError:
+                    raise ProbestatsError(
+                        f"{locate(position)}: {excerpt(value)} in the column {excerpt(name)} "
+                        "holds half of a Unicode character. Repair or remove it."
+                    ) from None
+
+
+def _named(columns: Columns, wanted: str, source: str) -> str:
+    found = find_column(columns, wanted)
+    if found is None:
+        raise ProbestatsError(
+            f"{source} has no column {excerpt(wanted)}. Its columns are {listing(columns)}."
+        )
+    return found
+
+
+def _text_column(columns: Columns, wanted: str | None, source: str) -> str:
+    if wanted:
+        return _named(columns, wanted, source)
+    found = [name for name in TEXT_HEADERS if name in columns]
+    if not found:
+        raise ProbestatsError(
+            f"{source} has no column 'statement' or 'text'. Its columns are {listing(columns)}. "
+            "Name the one that holds the statements with text= (--text)."
+        )
+    if len(found) > 1 and columns["text"] != columns["statement"]:
+        raise ProbestatsError(
+            f"{source} has both a 'text' and a 'statement' column, and they differ. "
+            "Name the one to use with text= (--text)."
+        )
+    return found[0]
+
+
+def _texts(values: list[Any], locate: Locate) -> list[str]:
+    for position, value in enumerate(values):
+        if is_blank(value):
+            raise ProbestatsError(
+                f"{locate(position)}: the statement is empty. Fill it in or remove the row."
+            )
+    return [as_text(value) for value in values]
+
+
+def _labels(
+    values: list[Any], locate: Locate, *, positive: str | None, own_table: bool
+) -> np.ndarray:
+    given = {position: value for position, value in enumerate(values) if not is_blank(value)}
+    labels = np.full(len(values), UNLABELLED, dtype=np.int8)
+    if positive is not None:
+        labels[list(given)] = _against_positive(given, positive, locate)
+        return labels
+    for position, value in given.items():
+        truth = truth_value(value)
+        if truth is None:
+            raise ProbestatsError(
+                f"{locate(position)}: the label {excerpt(value)} is neither true nor false. "
+                "Use 1/0, true/false or yes/no, or leave it empty. For two other words, name "
+                "the one that means 1 with positive= (--positive)."
+            )
+        labels[position] = truth
+    # Elsewhere -1 often means false. Only our own tables, or a 0 beside it, settle its meaning.
+    minus = [position for position in given if labels[position] == UNLABELLED]
+    if minus and not own_table and 1 in labels and 0 not in labels:
+        raise ProbestatsError(
+            f"{locate(minus[0])}: the label -1 could mean false or unlabelled. If it means false, "
+            "pass positive='1' (--positive 1); if unlabelled, leave the cell empty."
+        )
+    return labels
+
+
+def _against_positive(given: dict[int, Any], positive: str, locate: Locate) -> list[bool]:
+    wanted = header_key(as_text(positive))
+    words = {position: header_key(as_text(value)) for position, value in given.items()}
+    others: list[str] = []
+    for position, word in words.items():
+        if word != wanted and word not in others:
+            others.append(word)
+        if len(others) > 1:
+            raise ProbestatsError(
+                f"{locate(position)}: with {excerpt(positive)} as the positive label, both "
+                f"{listing(others)} would be negative. Check the spelling, and leave labels of "
+                "a third kind empty."
+            )
+    return [word == wanted for word in words.values()]
+
+
+def _filled(values: list[Any] | None, defaults: list[str]) -> list[str]:
+    if values is None:
+        return defaults
+    pairs = zip(values, defaults, strict=True)
+    return [default if is_blank(value) else as_text(value) for value, default in pairs]
+
+
+def _regroup(columns: Columns, units: list[str], defaults: list[str]) -> list[str]:
+    cells = zip(*(columns[name] for name in units), strict=True)
+    joined = [
+        " & ".join(sorted(as_text(value) for value in row if not is_blank(value))) for row in cells
+    ]
+    if len(units) > 1:
+        columns[GROUP_COLUMNS] = [json.dumps(units)] * len(defaults)
+    elif units != ["group"]:
+        columns.pop(GROUP_COLUMNS, None)
+    return _filled(joined, defaults)

@@ -1,0 +1,14 @@
+"""Everything that runs a model. Needs the ``[extract]`` extra: torch and transformers."""
+
+from importlib.util import find_spec as _find_spec
+
+if _absent := [name for name in ("torch", "transformers", "accelerate") if not _find_spec(name)]:
+    raise ModuleNotFoundError(
+        f"Running a model needs {', '.join(_absent)}. In a clone of probestats, run: "
+        'pip install ".[extract]"',
+        name=_absent[0],
+    )
+
+from .extraction import extract
+
+__all__ = ["extract"]

@@ -1,0 +1,90 @@
+"""Count how often intervals cover and tests fire."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+LEVEL = 0.95
+ALPHA = 0.05
+COVERAGE, FALSE_POSITIVES, MEAN = "coverage", "false positives", "mean"
+_LEAST_COVERAGE, _MOST_FALSE_POSITIVES, _MEAN_WITHIN = 0.93, 0.07, 0.02
+
+
+class Tally:
+    """Outcomes of the trials of one check in one world, by quantity."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[str, str] = {}
+        self._values: dict[tuple[str, str], list[float]] = defaultdict(list)
+
+    def interval(
+        self, quantity: str, bounds: ArrayLike, truth: ArrayLike, textbook: ArrayLike | None = None
+    ) -> None:
+        """Record (low, high) bounds on a truth; arrays count as the share of them that cover."""
+        low, high = np.asarray(bounds)
+        covered = [
+            None
+            if pair is None
+            else float(
+                np.mean((pair[0] <= np.add(truth, 1e-12)) & (np.subtract(truth, 1e-12) <= pair[1]))
+            )
+            for pair in ((low, high), None if textbook is None else np.asarray(textbook))
+        ]
+        self.add(quantity, COVERAGE, rate=covered[0], textbook=covered[1], size=np.mean(high - low))
+
+    def null(self, quantity: str, pvalue: float, textbook: float | None = None) -> None:
+        """Record the p-value of a true null hypothesis."""
+        fired = None if textbook is None else textbook <= ALPHA
+        self.add(quantity, FALSE_POSITIVES, rate=pvalue <= ALPHA, textbook=fired)
+
+    def alternative(self, quantity: str, pvalue: float) -> None:
+        """Record the p-value of a false null hypothesis, for the power."""
+        self.add(quantity, FALSE_POSITIVES, size=pvalue <= ALPHA)
+
+    def add(self, quantity: str, kind: str, **values: Any) -> None:
+        """Record a trial's ``rate``, ``textbook`` rate or ``size`` (width or power)."""
+        self._kinds[quantity] = kind
+        for name, value in values.items():
+            if value is not None:
+                self._values[quantity, name].append(float(value))
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return one row per quantity, with its verdict."""
+        rows = []
+        for quantity, kind in self._kinds.items():
+            rates = self._values[quantity, "rate"]
+            rate = _mean(rates)
+            rows.append(
+                {
+                    "quantity": quantity,
+                    "kind": kind,
+                    "trials": len(rates) or len(self._values[quantity, "size"]),
+                    "rate": rate,
+                    "mc_error": float(np.std(rates) / np.sqrt(len(rates))) if rates else np.nan,
+                    "width_or_power": _mean(self._values[quantity, "size"]),
+                    "textbook": _mean(self._values[quantity, "textbook"]),
+                    "passed": not rates or passes(kind, rate, len(rates)),
+                }
+            )
+        return rows
+
+
+def passes(kind: str, rate: float, trials: int) -> bool:
+    """Hold a rate to its limit, allowing two Monte Carlo standard errors of a rate at that limit."""
+    slack = 2 * np.sqrt(_LEAST_COVERAGE * _MOST_FALSE_POSITIVES / trials)
+    if kind == MEAN:
+        return abs(rate - 0.5) <= _MEAN_WITHIN
+    return bool(
+        rate >= _LEAST_COVERAGE - slack
+        if kind == COVERAGE
+        else rate <= _MOST_FALSE_POSITIVES + slack
+    )
+
+
+def _mean(values: Sequence[float]) -> float:
+    return float(np.mean(values)) if values else np.nan

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the statistics, with no labels, stores or files."""

@@ -1,0 +1,77 @@
+"""Covariance with more features than rows: its axes, its shrinkage, whitening and erasure."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_LEAST_SHRINKAGE = 1e-6
+
+
+def principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return orthonormal (feature, axis) columns that span the rows, and the variance on each."""
+    wide = centred.shape[1] > len(centred)
+    values, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
+    kept = values > max(values[-1], 0) * 1e-12
+    axes = centred.T @ (vectors[:, kept] / np.sqrt(values[kept])) if wide else vectors[:, kept]
+    # Constant features get a weight of exactly 0, not of rounding error.
+    return axes * centred.any(axis=0)[:, None], values[kept] / len(centred)
+
+
+@dataclass(frozen=True)
+class ShrunkCovariance:
+    """``axes @ diag(variances) @ axes.T + ridge * I``: the Ledoit-Wolf estimate, kept factored.
+
+    scikit-learn forms the feature-by-feature matrix; the spectrum gives the same for less.
+    """
+
+    axes: np.ndarray
+    variances: np.ndarray
+    ridge: float
+    shrinkage: float
+
+    @classmethod
+    def fit(cls, centred: np.ndarray, shrinkage: float | None = None) -> ShrunkCovariance:
+        """Estimate from centred rows, choosing the shrinkage unless it is given."""
+        axes, variances = principal_axes(centred)
+        n_rows, width = centred.shape
+        mean, squares = variances.sum() / width, (variances**2).sum()
+        if shrinkage is None:
+            noise = ((np.einsum("ij,ij->i", centred, centred) ** 2).mean() - squares) / n_rows
+            spread = squares - width * mean**2
+            shrinkage = min(noise / spread, 1.0) if spread > 0 else 1.0
+        shrinkage = max(shrinkage, _LEAST_SHRINKAGE)
+        return cls(axes, (1 - shrinkage) * variances, float(shrinkage * mean) or 1.0, shrinkage)
+
+    def power(self, vectors: np.ndarray, exponent: float) -> np.ndarray:
+        """Multiply (vector, feature) rows by a power of the covariance: -1 solves, -1/2 whitens."""
+        excess = (self.variances + self.ridge) ** exponent - self.ridge**exponent
+        return np.asarray(
+            vectors * self.ridge**exponent + (vectors @ self.axes * excess) @ self.axes.T
+        )
+
+
+@dataclass(frozen=True)
+class Eraser:
+    """LEACE (Belrose et al., 2023), with a shrunk covariance.
+
+    On the rows that it was fitted to, no feature covaries with the concept afterwards. Of all
+    linear maps that achieve this, it moves the activations least.
+    """
+
+    origin: np.ndarray
+    readers: np.ndarray
+    writers: np.ndarray
+
+    @classmethod
+    def fit(cls, x: np.ndarray, concept: np.ndarray) -> Eraser:
+        """Fit to (row, feature) activations and a (row, column) concept."""
+        origin = x.mean(axis=0)
+        cross = (concept - concept.mean(axis=0)).T @ (x - origin)
+        readers = ShrunkCovariance.fit(x - origin).power(cross, -1)
+        return cls(origin, readers, np.linalg.pinv(cross @ readers.T, rtol=1e-10) @ cross)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Erase the concept from any rows."""
+        return np.asarray(x - (x - self.origin) @ self.readers.T @ self.writers)

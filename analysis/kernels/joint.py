@@ -1,0 +1,146 @@
+"""Inner products between regression directions, free of estimation noise.
+
+The activations are regressed on all columns at once. The plug-in inner product of two fitted
+directions exceeds the true one by the trace of their covariance, which is estimated from the
+groups and subtracted. A jackknife over blocks of groups then gives the uncertainty.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .resampling import jackknife
+from .units import Units
+
+
+@dataclass(frozen=True)
+class _Clusters:
+    """Turns residuals into each cluster's scores, for the few columns that it touches."""
+
+    #: (cluster * slot, row).
+    weights: sparse.csr_array
+    #: (cluster, slot): the design column of each slot.
+    columns: np.ndarray
+    signs: np.ndarray
+
+    def take(self, clusters: np.ndarray, rows: np.ndarray) -> _Clusters:
+        slots = np.repeat(clusters, self.columns.shape[1])
+        kept = self.weights[slots] @ sparse.diags_array(rows.astype(float))
+        return _Clusters(kept.tocsr(), self.columns[clusters], self.signs[clusters])
+
+    def products(self, residuals: np.ndarray, size: int) -> np.ndarray:
+        """Return each cluster's signed (column, column) products, flattened."""
+        scores = (self.weights @ residuals).reshape(*self.columns.shape, residuals.shape[1])
+        products = np.zeros((len(scores), size, size))
+        cells = (
+            np.arange(len(scores))[:, None, None],
+            self.columns[..., None],
+            self.columns[:, None],
+        )
+        products[cells] = self.signs[:, None, None] * (scores @ scores.transpose(0, 2, 1))
+        return products.reshape(len(scores), size * size)
+
+
+class JointDesign:
+    """The part of the fit that all layers share.
+
+    Parameters
+    ----------
+    columns
+        (row, column) features, of full rank once centred.
+    blocks
+        Each row's intercept, as a code from 0.
+    """
+
+    def __init__(
+        self, columns: np.ndarray, blocks: np.ndarray, units: Units, rng: np.random.Generator
+    ) -> None:
+        self.centred = centre_within(columns, blocks)
+        self._size = columns.shape[1]
+        self._design = np.column_stack([self.centred, np.eye(blocks.max() + 1)[blocks]])
+        gram = self._design.T @ self._design
+        self._kept = np.vstack([np.ones(len(columns), dtype=bool), jackknife(units, blocks, rng)])
+        lost = [self._design[~kept].T @ self._design[~kept] for kept in self._kept]
+        self._inverses = np.linalg.pinv(gram - np.array(lost), hermitian=True, rtol=1e-12)
+        self._solver = self._inverses[0] @ self._design.T
+        #: Degrees of freedom for what involves each column.
+        self.df = np.minimum(
+            [units.degrees_of_freedom(row) for row in self._solver[: self._size]],
+            len(self._kept) - 2,
+        )
+        members, signs = _cluster_members(units)
+        self._clusters = _Clusters(*self._score_weights(members, gram), signs)
+        self._whole = (members @ (~self._kept).T.astype(float)).T == 0
+        partial = ~self._whole & ((members @ self._kept.T.astype(float)).T > 0)
+        self._cut = [
+            self._clusters.take(some, kept) if some.any() else None
+            for some, kept in zip(partial, self._kept, strict=True)
+        ]
+
+    def directions(self, x: np.ndarray) -> np.ndarray:
+        """Return the jointly fitted (column, feature) directions."""
+        return np.asarray(self._solver[: self._size] @ x)
+
+    def residuals(self, x: np.ndarray) -> np.ndarray:
+        """Return what the columns and intercepts leave unexplained."""
+        return np.asarray(x - self._design @ (self._solver @ x))
+
+    def inner_products(self, x: np.ndarray) -> np.ndarray:
+        """Return debiased (replicate, column, column) inner products; the full sample's is first."""
+        size, directions, residuals = self._size, self.directions(x), self.residuals(x)
+        noise = self._whole @ self._clusters.products(residuals, size)
+        inner = np.empty((len(self._kept), size, size))
+        for number, (kept, inverse, cut) in enumerate(
+            zip(self._kept, self._inverses, self._cut, strict=True)
+        ):
+            refitted = directions - inverse[:size] @ self._design[~kept].T @ residuals[~kept]
+            meat = noise[number] + (0 if cut is None else cut.products(residuals, size).sum(axis=0))
+            bread = inverse[:size, :size]
+            inner[number] = refitted @ refitted.T - bread @ meat.reshape(size, size) @ bread
+        return inner
+
+    def _score_weights(
+        self, members: sparse.csr_array, gram: np.ndarray
+    ) -> tuple[sparse.csr_array, np.ndarray]:
+        """Weigh rows by Bell and McCaffrey's correction (CR2) for the shrinking of residuals.
+
+        With many features, even a bias of one part in the number of groups would be significant.
+        """
+        root = np.linalg.cholesky(gram)
+        white = np.linalg.solve(root, self._design.T).T
+        n_clusters, width = members.shape[0], white.shape[1]
+        leverage = members @ (white[:, :, None] * white[:, None]).reshape(len(white), -1)
+        values, vectors = np.linalg.eigh(leverage.reshape(n_clusters, width, width))
+        gains = np.where(values < 1 - 1e-9, np.maximum(1 - values, 1e-9) ** -0.5, 0)
+        adjust = (vectors * gains[:, None]) @ vectors.transpose(0, 2, 1) @ root.T[:, : self._size]
+        cluster, row = members.nonzero()
+        weights = np.einsum("iq,iqp->ip", white[row], adjust[cluster])
+        entry, column = np.nonzero(np.abs(weights) > 1e-10 * np.abs(weights).max(axis=0))
+        touched = np.zeros((n_clusters, self._size), dtype=bool)
+        touched[cluster[entry], column] = True
+        n_slots = int(touched.sum(axis=1).max())
+        place = cluster[entry] * n_slots + (touched.cumsum(axis=1) - 1)[cluster[entry], column]
+        matrix = sparse.csr_array(
+            (weights[entry, column], (place, row[entry])), shape=(n_clusters * n_slots, len(white))
+        )
+        return matrix, np.argsort(~touched, axis=1, kind="stable")[:, :n_slots]
+
+
+def centre_within(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """Subtract each block's mean from (row, column) values."""
+    members = np.eye(blocks.max() + 1)[blocks]
+    return np.asarray(values - members @ (members.T @ values / members.sum(axis=0)[:, None]))
+
+
+def _cluster_members(units: Units) -> tuple[sparse.csr_array, np.ndarray]:
+    """Return (cluster, row) membership and signs, so that each related pair of rows counts once."""
+    if not units.crossed:
+        return units.incidence, np.ones(units.n_units)
+    _, first, cell = np.unique(units.codes, axis=0, return_index=True, return_inverse=True)
+    repeats = units.distinct[first].sum(axis=1) - 1
+    cells = Units(cell).incidence[repeats > 0]
+    signs = np.concatenate([np.ones(units.n_units), -repeats[repeats > 0]])
+    return sparse.vstack([units.incidence, cells], format="csr"), signs

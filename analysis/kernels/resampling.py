@@ -1,0 +1,197 @@
+"""The resampling engine. Every scheme yields labels or weights shaped (draw, row).
+
+A fold is a row of zeros and ones, a bootstrap resample a row of counts, and a permutation a row
+of labels, so each method is written once, for many rows at a time. Draws are made before any
+layer is read; all layers then share them, whatever the number of workers.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold
+
+from .units import Units
+
+N_FOLDS = 5
+_BATCH_CELLS = 2**22
+_JACKKNIFE_BLOCKS = 40
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Boolean (split, row) masks. Each row is tested once, and shares no unit with its training."""
+
+    train: np.ndarray
+    test: np.ndarray
+    #: The share of units that each split holds out.
+    held_out: np.ndarray
+
+    def used_by(self, rows: np.ndarray) -> np.ndarray:
+        """Mark the splits that test any row of a mask."""
+        return np.asarray(self.test[:, rows].any(axis=1))
+
+    def within(self, rows: np.ndarray) -> Splits:
+        """Return the same splits on the rows of a mask, leaving out those that test none."""
+        used = self.used_by(rows)
+        return Splits(self.train[used][:, rows], self.test[used][:, rows], self.held_out[used])
+
+    def out_of_fold(self, values: np.ndarray) -> np.ndarray:
+        """From (split, row, ...) values, pick for each row those of the split that tests it."""
+        return np.asarray(values[self.test.argmax(axis=0), np.arange(self.test.shape[1])])
+
+    def inside(self, masks: np.ndarray, y: np.ndarray) -> InnerSplits:
+        """Split each training mask again, for choices that must not see its test rows."""
+        train = masks[:, None] & self.train
+        test = masks[:, None] & self.test
+        usable = test.any(axis=2) & (train & (y == 1)).any(axis=2) & (train & (y == 0)).any(axis=2)
+        owner = np.nonzero(usable)[0]
+        # Leaving out folds a then b, or b then a, is one fit.
+        keys = [np.packbits(mask).tobytes() for mask in train[usable]]
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        fit = np.array([numbers[key] for key in keys], dtype=int)
+        return InnerSplits(
+            train[usable][np.unique(fit, return_index=True)[1]], fit, owner, test[usable]
+        )
+
+
+@dataclass(frozen=True)
+class InnerSplits:
+    """Check i belongs to the mask ``owner[i]``, and scores ``test[i]`` with ``train[fit[i]]``."""
+
+    train: np.ndarray
+    fit: np.ndarray
+    owner: np.ndarray
+    test: np.ndarray
+
+
+def batches(n_draws: int, n_rows: int) -> Iterator[slice]:
+    """Cut draws into batches of bounded memory."""
+    size = max(16, _BATCH_CELLS // n_rows)
+    for start in range(0, n_draws, size):
+        yield slice(start, min(start + size, n_draws))
+
+
+def cross_validation(units: Units, strata: np.ndarray, rng: np.random.Generator) -> Splits:
+    """Deal units into folds that are alike in ``strata``.
+
+    A crossed row is tested by a fit that has seen none of the folds that its units lie in.
+    """
+    shuffled = rng.permutation(units.n_units)
+    fold = np.empty(units.n_units, dtype=int)
+    is_crossed = units.sums(units.distinct[:, 1:].any(axis=1)) > 0
+    plain_rows = ~is_crossed[units.codes[:, 0]]
+    dealt = shuffled
+    if plain_rows.any() and np.bincount(strata[plain_rows]).max() >= N_FOLDS:
+        dealt = shuffled[is_crossed[shuffled]]
+        groups, kinds = units.codes[plain_rows, 0], strata[plain_rows]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The least populated class")
+            parts = StratifiedGroupKFold(N_FOLDS).split(kinds, kinds, shuffled[groups])
+            for number, (_, rows) in enumerate(parts):
+                fold[groups[rows]] = number
+    fold[dealt] = np.arange(len(dealt)) % N_FOLDS
+    touched = np.bitwise_or.reduce(1 << fold[units.codes], axis=1)
+    keys = np.unique(touched)[:, None]
+    held_out = np.bitwise_count(keys[:, 0]) / N_FOLDS
+    return Splits((touched & keys) == 0, touched == keys, held_out)
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """How often each unit was drawn in each resample."""
+
+    units: Units
+    counts: np.ndarray
+
+    @classmethod
+    def draw(cls, units: Units, n_resamples: int, rng: np.random.Generator) -> Bootstrap:
+        """Draw units with replacement."""
+        size = units.n_units
+        counts = np.empty((n_resamples, size), dtype=np.uint8)
+        for row in counts:
+            row[:] = np.bincount(rng.integers(size, size=size), minlength=size)
+        return cls(units, counts)
+
+    def weights(self, y: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield row weights in batches, leaving out resamples that lack a class."""
+        classes = np.stack([y == 0, y == 1], axis=1).astype(np.float32)
+        for batch in batches(len(self.counts), self.units.n_rows):
+            weights = self.units.row_weights(self.counts[batch])
+            usable = (weights @ classes).all(axis=1)
+            if usable.any():
+                yield weights if usable.all() else weights[usable]
+
+
+def halves(units: Units, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Return (draw, 2, row) masks of two halves that share no unit."""
+    first = rng.permuted(np.tile(np.arange(units.n_units) % 2, (n_draws, 1)), axis=1)
+    return np.stack([units.row_weights(first), units.row_weights(1 - first)], axis=1) > 0
+
+
+def permutations(
+    y: np.ndarray,
+    units: Units,
+    datasets: np.ndarray,
+    splits: Splits,
+    n_draws: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return (draw, row) labels that keep the design and break any link to the activations.
+
+    One draw serves a group's rows in all data sets, so twins stay twins. A group with one label
+    per data set trades labels with a like group of its fold, which keeps folds stratified. A
+    balanced group swaps its two labels or not, which stays valid however its rows depend on each
+    other. Any other group is shuffled inside. Units must not be crossed.
+    """
+    if all(np.ptp(y[datasets == dataset]) == 0 for dataset in np.unique(datasets)):
+        datasets = np.zeros_like(datasets)  # The target is a property of the data set.
+    group, n_datasets = units.codes[:, 0], datasets.max() + 1
+    cell = group * n_datasets + datasets
+    size, ones = (
+        np.bincount(cell, weights, units.n_units * n_datasets).reshape(-1, n_datasets)
+        for weights in (None, y)
+    )
+    single = ((ones == 0) | (ones == size)).all(axis=1)
+    balanced = (2 * ones == size).all(axis=1)
+    labels = np.tile(y.astype(np.int8), (n_draws, 1))
+
+    flips = rng.integers(2, size=(n_draws, units.n_units), dtype=np.int8) * balanced
+    labels ^= flips[:, group]
+
+    fold = np.empty(units.n_units, dtype=int)
+    fold[group] = splits.test.argmax(axis=0)
+    _, kind = np.unique(np.column_stack([fold, size > 0]), axis=0, return_inverse=True)
+    for number in np.unique(kind[single]):
+        traders = single & (kind == number)
+        members, rows = np.flatnonzero(traders), np.flatnonzero(traders[group])
+        donors = rng.permuted(np.tile(members, (n_draws, 1)), axis=1)
+        labels[:, rows] = (ones > 0)[
+            donors[:, np.searchsorted(members, group[rows])], datasets[rows]
+        ]
+
+    for number in np.flatnonzero(~single & ~balanced):
+        keys = rng.random((n_draws, int(size[number].max())))
+        for dataset in np.flatnonzero(size[number]):
+            rows = np.flatnonzero(cell == number * n_datasets + dataset)
+            labels[:, rows] = y[rows][keys[:, : len(rows)].argsort(axis=1)]
+    return labels
+
+
+def jackknife(units: Units, strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return (replicate, row) masks that each leave out one block of units."""
+    stratum = np.empty(units.n_units, dtype=int)
+    stratum[units.codes] = strata[:, None]
+    order = np.lexsort([rng.permutation(units.n_units), stratum])
+    n_blocks = min(units.n_units, _JACKKNIFE_BLOCKS)
+    block = np.argsort(order) % n_blocks
+    return units.row_weights(block != np.arange(n_blocks)[:, None]) > 0
+
+
+def jackknife_covariance(replicates: np.ndarray) -> np.ndarray:
+    """Return the covariance of estimates from their (estimate, replicate) leave-out values."""
+    deviations = replicates - replicates.mean(axis=1, keepdims=True)
+    return np.asarray((1 - 1 / replicates.shape[1]) * deviations @ deviations.T)

@@ -1,0 +1,154 @@
+"""Accuracy, balanced accuracy and AUROC, with intervals that respect groups and folds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+from statsmodels.stats.proportion import proportion_confint
+
+from .resampling import Splits
+from .units import Units
+
+METRICS = ("accuracy", "balanced_accuracy", "auroc")
+
+
+@dataclass(frozen=True)
+class Score:
+    """A proportion with the means to bound it."""
+
+    value: float
+    #: One term per unit; for a fixed probe, the squares add up to the variance.
+    influence: np.ndarray
+    #: How far one unit can move the value.
+    resolution: float
+    #: The number of independent trials that would be as informative.
+    effective_size: float
+    df: float
+
+    def error_against(self, other: Score) -> float:
+        """Return the standard error of the difference from a score on the same folds and rows.
+
+        Two probes may differ by nothing but training noise, so the variance gets the full factor
+        of 2 (see `training_noise`). One unit's worth is added, for probes that never disagreed.
+        """
+        gap = self.influence - other.influence
+        return float(np.sqrt(2 * gap @ gap + self.resolution**2))
+
+    def interval(self, confidence_level: float) -> tuple[float, float]:
+        """Return Wilson's interval, which keeps its width at 0 and 1, with a t quantile."""
+        alpha = 2 * special.ndtr(special.stdtrit(self.df, (1 - confidence_level) / 2))
+        size = self.effective_size
+        low, high = proportion_confint(self.value * size, size, max(alpha, 1e-300), "wilson")
+        return min(float(low), self.value), max(float(high), self.value)
+
+    def pvalue_above(self, chance: float) -> float:
+        """Return the one-sided p-value that inverts `interval`."""
+        z = (self.value - chance) * np.sqrt(self.effective_size / (chance * (1 - chance)))
+        return float(special.stdtr(self.df, -z))
+
+
+class Scorer:
+    """Scores predictions of fixed labels; positive scores predict 1."""
+
+    def __init__(self, y: np.ndarray, units: Units) -> None:
+        self.y, self.units = y == 1, units
+        self._class_size = np.where(self.y, self.y.sum(), (~self.y).sum())
+        self._even = np.full(len(y), 1 / len(y))
+        self._balanced = 0.5 / self._class_size
+        sizes = units.sums(np.ones(len(y)))
+        self._unit_size = float((sizes**2).sum() / sizes.sum())
+
+    def __call__(self, scores: np.ndarray, splits: Splits | None = None) -> dict[str, Score]:
+        """Score (row,) predictions of one probe, or with ``splits`` the (split, row) ones of each."""
+        share = 0.0
+        if splits is not None:
+            share = training_noise(self._less_class_means(scores), splits.held_out)
+            scores = splits.out_of_fold(scores)
+        correct = ((scores > 0) == self.y).astype(float)
+        wins = self._placements(scores)
+        recalls = self._less_class_means(correct)
+        accuracy, auroc = correct.mean(), wins[self.y].mean()
+        harmonic = 1 / float((self._balanced**2).sum())
+        return {
+            "accuracy": self._score(accuracy, correct - accuracy, self._even, len(wins), share),
+            "balanced_accuracy": self._score(
+                (correct[self.y].mean() + correct[~self.y].mean()) / 2,
+                recalls,
+                self._balanced,
+                harmonic,
+                share,
+            ),
+            # DeLong's components. At chance their variance is that of 3/4 as many trials.
+            "auroc": self._score(auroc, 2 * (wins - auroc), self._balanced, 0.75 * harmonic, share),
+        }
+
+    def _score(
+        self, value: float, residuals: np.ndarray, weights: np.ndarray, trials: float, share: float
+    ) -> Score:
+        influence = self.units.influence(residuals * weights, weights)
+        variance = float(influence @ influence) * (1 + share * _threshold_sensitivity(value))
+        # A design effect cannot be measured from a few errors. Its prior, worth one error, is
+        # that a unit fails as a whole; with no errors the effective size is the number of units.
+        errors = trials * value * (1 - value)
+        design = (trials**2 * variance + self._unit_size) / (errors + 1)
+        df = self.units.degrees_of_freedom(weights)
+        return Score(float(value), influence, self._unit_size / trials, trials / design, df)
+
+    def _placements(self, scores: np.ndarray) -> np.ndarray:
+        """Return, for each row, the share of the other class that it is rightly ordered with."""
+        wins = np.empty(len(scores))
+        for rows, sign in ((self.y, 1), (~self.y, -1)):
+            others, own = np.sort(sign * scores[~rows]), sign * scores[rows]
+            below = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")
+            wins[rows] = below / (2 * len(others))
+        return wins
+
+    def _less_class_means(self, values: np.ndarray) -> np.ndarray:
+        means = [values[..., rows].mean(axis=-1, keepdims=True) for rows in (self.y, ~self.y)]
+        return np.asarray(values - np.where(self.y, *means))
+
+
+def paired_difference(first: Score, second: Score, confidence_level: float) -> np.ndarray:
+    """Return the difference, its two bounds and its two-sided p-value."""
+    difference, error = first.value - second.value, first.error_against(second)
+    margin = t_quantile(confidence_level, first.df) * error
+    pvalue = 2 * special.stdtr(first.df, -abs(difference) / error)
+    return np.array([difference, max(difference - margin, -1), min(difference + margin, 1), pvalue])
+
+
+def training_noise(centred_scores: np.ndarray, held_out: np.ndarray) -> float:
+    """Estimate the share of the scores' variance that is owed to the choice of training rows.
+
+    Fold a is scored by a fit to fold b, and b by a fit to a. That correlates their errors, and
+    raises the variance of the pooled score by a factor of up to 1 + this share: 2 on pure noise.
+    The share is a jackknife estimate, from how much the (split, row) scores of the fits disagree.
+    """
+    spread = np.sqrt((centred_scores**2).mean(axis=1, keepdims=True))
+    standard = centred_scores / np.where(spread > 0, spread, 1)
+    return float(standard.var(axis=0).mean() / held_out.mean())
+
+
+def _threshold_sensitivity(value: float) -> float:
+    """Scale `training_noise`: 1 at chance, and less where few scores lie near the threshold."""
+    p = min(max(value, 1e-6), 1 - 1e-6)
+    return float(np.exp(-(special.ndtri(p) ** 2)) / (4 * p * (1 - p)))
+
+
+def many_aurocs(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return the AUROC of each row of (draw, row) labels and scores, counting ties as half."""
+    bits = (scores.astype(np.float32) + np.float32(0)).view(np.int32)
+    # Integers that sort as the floats do, with a spare last bit to carry the label along.
+    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 1
+    positions = np.arange(labels.shape[1], dtype=float)
+    ones_last = (np.sort(keys | labels, axis=1) & 1) @ positions
+    ones_first = (~np.sort(keys | (1 - labels), axis=1) & 1) @ positions
+    ones = labels.sum(axis=1, dtype=float)
+    wins = (ones_last + ones_first) / 2 - ones * (ones - 1) / 2
+    return np.asarray(wins / (ones * (labels.shape[1] - ones)))
+
+
+def t_quantile(confidence_level: float, df: float) -> float:
+    """Return the multiple of a standard error that gives a two-sided interval."""
+    return float(special.stdtrit(df, (1 + confidence_level) / 2))

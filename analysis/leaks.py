@@ -1,0 +1,42 @@
+"""Notice related statements that the groups do not keep together."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from ..stores.errors import excerpt
+from .kernels.units import Units
+
+_NEGATING = frozenset({"not", "no", "never", "do", "does", "did", "t", "don", "doesn", "didn"})
+_ANTONYMS = {"smaller": "larger", "less": "more", "isn": "is", "aren": "are", "have": "has"}
+
+
+def split_twins(table: pd.DataFrame, units: Units) -> Iterator[str]:
+    """Describe duplicates, and near-duplicates such as negations, that lie in different groups."""
+    own = pd.Series(list(map(tuple, units.codes.tolist())))
+    texts = table["text"]
+    kinds = {
+        "the same text as": texts.str.strip().str.casefold(),
+        "nearly the same words as": texts.map(_fact),
+    }
+    for kind, keys in kinds.items():
+        apart = own.groupby(keys).transform("nunique") > 1
+        if apart.any():
+            first = apart.idxmax()
+            other = (keys.eq(keys[first]) & own.map(own[first].__ne__)).idxmax()
+            yield (
+                f"{apart.sum()} statements have {kind} one in another group, such as "
+                f"{excerpt(texts[first])} and {excerpt(texts[other])}. They can fall on both sides "
+                "of a split, which flatters scores and narrows intervals. Give them one group: "
+                "load twin files with pair=True (--pair), or name a column with groups= (--group)."
+            )
+            return
+
+
+def _fact(text: str) -> str:
+    """Reduce a statement to its content words, so that it equals its negation."""
+    words = (word for word in re.findall(r"\w+", text.casefold()) if word not in _NEGATING)
+    return " ".join(sorted(_ANTONYMS.get(word, word).removesuffix("s") for word in words)) or text

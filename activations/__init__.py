@@ -10,5 +10,6 @@ if _absent := [name for name in ("torch", "transformers", "accelerate") if not _
     )
 
 from .extraction import extract
+from .writing import likely
 
-__all__ = ["extract"]
+__all__ = ["extract", "likely"]

@@ -20,7 +20,7 @@ from .sites import hooked
 _CHECKED_ROWS = 6
 
 
-class _Done(Exception):  # noqa: N818
+class _Done(Exception):
     """Ends a forward pass once the deepest layer needed has been read."""
 
 

@@ -97,8 +97,9 @@ class AnglePlan:
             quiet=True,
         )
         null = (
-            f"pvalue: the cosine is 0; pvalue_orthogonal: it is {margins.orthogonal_within} or more "
-            f"from 0; pvalue_same: it is {margins.same_above} or less (Holm over layers and pairs)"
+            f"pvalue: the cosine is 0; pvalue_orthogonal: it is {margins.orthogonal_within} or "
+            f"more from 0; pvalue_same: it is {margins.same_above} or less "
+            "(Holm over layers and pairs)"
         )
         metrics = {
             "cosine": Metric(
@@ -127,7 +128,7 @@ def cosine_values(cosines: Sequence[Sequence[Cosine]]) -> dict[str, Any]:
     """Return the estimates and bounds of a table of cosines."""
     triples = [[(c.estimate, c.low, c.high) for c in row] for row in cosines]
     identified = [[c.ratio is not None for c in row] for row in cosines]
-    return {**with_interval(np.moveaxis(triples, 2, 0)), "identified": identified}
+    return {**with_interval(np.moveaxis(np.array(triples), 2, 0)), "identified": identified}
 
 
 def _tested(cosines: Sequence[Sequence[Cosine]], margins: Margins) -> dict[str, Any]:
@@ -144,7 +145,9 @@ def _tested(cosines: Sequence[Sequence[Cosine]], margins: Margins) -> dict[str, 
     ]
     values = cosine_values(cosines)
     for name, raw in zip(
-        ("pvalue", "pvalue_orthogonal", "pvalue_same"), np.moveaxis(pvalues, 2, 0), strict=True
+        ("pvalue", "pvalue_orthogonal", "pvalue_same"),
+        np.moveaxis(np.array(pvalues), 2, 0),
+        strict=True,
     ):
         values |= {name: raw, f"{name}_adjusted": multiplicity.holm(raw)}
     return values

@@ -64,7 +64,7 @@ def apply_probe(
     name = target or fitted.get("target", "label")
     sample.parameters["target"] = name
     if target is not None or name in sample.table:
-        sample.y, _ = columns.binary(columns.column(sample.table, name))
+        sample.y, _ = columns.binary(sample.column(name))
     for key in ("token", "span", "template", "chat_template"):
         if directions.attrs.get(key) and opened.attrs.get(key) not in (
             directions.attrs[key],

@@ -19,7 +19,7 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
     found = find_column(table.columns, name) if isinstance(name, str) else None
     if found is None:
         raise ProbestatsError(
-            f"The store has no column {excerpt(name)}. Its columns are {listing(table.columns, 30)}."
+            f"The store has no column {excerpt(name)}. It has {listing(table.columns, 30)}."
         )
     return table[found]
 
@@ -100,7 +100,7 @@ def numeric(values: pd.Series) -> np.ndarray:
                 "Use a column of numbers, or of two values."
             )
         return binary(values)[0].astype(float)
-    numbers = values.to_numpy(dtype=float)
+    numbers: np.ndarray = values.to_numpy(dtype=float)
     if not np.isfinite(numbers).all():
         raise ProbestatsError(f"The column {excerpt(values.name)} holds infinite values.")
     return numbers

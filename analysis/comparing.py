@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -117,7 +118,9 @@ def _layer_pairs(
     if isinstance(layers, str) and layers == "best":
         return [(BEST if len(own) > 1 else own[0], BEST if len(other) > 1 else other[0])]
     entries = list(layers) if isinstance(layers, Iterable) else [layers]
-    pairs = [tuple(entry) if isinstance(entry, Sequence) else (entry, entry) for entry in entries]
+    pairs: list[tuple[Any, ...]] = [
+        tuple(entry) if isinstance(entry, Sequence) else (entry, entry) for entry in entries
+    ]
     if not pairs or any(
         len(pair) != 2 or pair[0] not in own or pair[1] not in other for pair in pairs
     ):

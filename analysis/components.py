@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from ..stores.errors import ProbestatsError, excerpt
 from ..stores.result import Metric, make_result
@@ -165,7 +166,7 @@ class ComponentPlan:
             "n_groups": ("test", [sample.units.count(rows) for rows in self.tests.values()]),
             "n_statements": ("test", [int(rows.sum()) for rows in self.tests.values()]),
         }
-        dims = {
+        dims: dict[str, ArrayLike] = {
             "layer": sample.layers,
             "test": list(self.tests),
             "component": np.arange(self.n_components) + 1,

@@ -1,4 +1,4 @@
-"""Is it the target's direction, or that of something that goes with it?"""
+"""Cosines between the target's direction and others: of correlated features, or data sets."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def cosine(
     against
         Binary or continuous columns; by default ``logprob`` and ``n_tokens``, where stored.
     whiten
-        Add ``whitened_cosine``. Two fifths of the groups fit the whitening, the rest the directions.
+        Add ``whitened_cosine``. Two fifths of the groups fit the whitening, and only that.
     orthogonal_within, same_above
         Margins of the equivalence tests: "orthogonal" means a cosine nearer to 0 than the first,
         and "the same" one above the second.
@@ -142,7 +142,11 @@ def alignment(
         )
         for key, metric in metrics.items()
     }
-    dims = {"layer": sample.layers, "dataset_a": sample.datasets, "dataset_b": sample.datasets}
+    dims: dict[str, ArrayLike] = {
+        "layer": sample.layers,
+        "dataset_a": sample.datasets,
+        "dataset_b": sample.datasets,
+    }
     counts = [sample.units.count(sample.mask(name)) for name in sample.datasets]
     coords = vars(margins) | {
         "n_groups": (("dataset_a", "dataset_b"), np.minimum.outer(counts, counts))
@@ -156,9 +160,7 @@ def cosine_plan(sample: Sample, against: Sequence[str], *, whiten: bool) -> Angl
     """Build the joint design of the target and other columns, and refuse a collinear one."""
     sample.require_classes(np.ones(len(sample.y), dtype=bool), "The selection")
     names = [sample.parameters["target"], *against]
-    values = np.column_stack(
-        [sample.y, *(columns.numeric(columns.column(sample.table, n)) for n in against)]
-    )
+    values = np.column_stack([sample.y, *(columns.numeric(sample.column(n)) for n in against)])
     if constant := [
         name for name, spread in zip(names, np.ptp(values, axis=0), strict=True) if not spread
     ]:
@@ -175,8 +177,8 @@ def cosine_plan(sample: Sample, against: Sequence[str], *, whiten: bool) -> Angl
         explained, rest = 1 - left @ left / (own @ own), listing(n for n in names if n != name)
         if explained > 1 - 1e-9:
             raise ProbestatsError(
-                f"{excerpt(name)} is collinear with {rest or 'itself'} in these statements, so their "
-                f"directions cannot be told apart. {_SEPARATE}"
+                f"{excerpt(name)} is collinear with {rest or 'itself'} in these statements, so "
+                f"their directions cannot be told apart. {_SEPARATE}"
             )
         if explained > _NEARLY_COLLINEAR:
             sample.caution(

@@ -39,7 +39,7 @@ def decompose(
     rng: Seed = 0,
     workers: int | None = None,
 ) -> xr.Dataset:
-    """Split each topic's direction into a general and a polarity-dependent part, and test the first.
+    """Split each topic's direction into a general and a polarity-dependent part.
 
     The general direction is half the sum of the mean differences in affirmative and negated
     statements; the polarity-dependent one is half their difference. That split always exists.
@@ -99,11 +99,11 @@ class DecompositionPlan:
 
     def __init__(self, sample: Sample, by: str, topic: str) -> None:
         self.sample, self._names = sample, {"by": by, "topic": topic}
-        polarity, _ = columns.binary(columns.column(sample.table, by))
+        polarity, _ = columns.binary(sample.column(by))
         if topic == "topic" and topic not in sample.table:
             topics = pd.Series("all", index=sample.table.index)
         else:
-            topics = columns.column(sample.table, topic).fillna(sample.table["dataset"]).astype(str)
+            topics = sample.column(topic).fillna(sample.table["dataset"]).astype(str)
         both = pd.Series(polarity).groupby(topics).transform("nunique").eq(2).to_numpy()
         if not both.any():
             raise ProbestatsError(
@@ -143,9 +143,9 @@ class DecompositionPlan:
         """Fit one layer."""
         x = centre_within(x[self._rows], self._blocks)
         n, level, df = len(self.topics), self.sample.confidence_level, self._design.df
-        inner = self._contrasts @ self._design.inner_products(x) @ self._contrasts.T
+        inner = self._design.inner_products(x).combined(self._contrasts)
         own_df = np.tile(df.reshape(n, 2).min(axis=1), 2)
-        lengths = [length_of(inner[:, k, k], own_df[k], level) for k in range(2 * n)]
+        lengths = [length_of(inner, k, own_df[k], level) for k in range(2 * n)]
         held_out = np.array(self._training) @ x
         scores = [
             scorer(x[rows] @ held_out[cell // 2]) if self._training[cell // 2].any() else {}
@@ -186,7 +186,7 @@ class DecompositionPlan:
         for side, polarity in enumerate(_POLARITIES):
             scores = [layer.scores[side] for layer in layers]
             pvalue = np.array(
-                [[s["auroc"].pvalue_above(0.5) if s else np.nan for s in row] for row in scores]
+                [[s["auroc"].pvalue() if s else np.nan for s in row] for row in scores]
             )
             evidence.append(np.nan_to_num(pvalue, nan=1))
             tested = {"pvalue": pvalue, "pvalue_adjusted": holm(pvalue)}

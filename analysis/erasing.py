@@ -1,4 +1,4 @@
-"""Does a probe still work once a confound is erased?"""
+"""Probe scores before and after a confound is erased."""
 
 from __future__ import annotations
 
@@ -86,14 +86,14 @@ class ErasurePlan:
         check_probe_sample(sample)
         self.sample, self._method, self._names = sample, method, names
         self._bind, self._scorer = method.bind(sample), Scorer(sample.y, sample.units)
-        values = [columns.numeric(columns.column(sample.table, name)) for name in names]
+        values = [columns.numeric(sample.column(name)) for name in names]
         for name, value in zip(names, values, strict=True):
             if not np.ptp(value):
                 raise ProbestatsError(f"{excerpt(name)} is constant, so there is nothing to erase.")
             if abs(correlation := np.corrcoef(value, sample.y)[0, 1]) > _ENTANGLED:
                 sample.caveats.append(
-                    f"{excerpt(name)} correlates with the target (r = {correlation:.2f}), so erasing "
-                    "it lowers the score even if the model keeps the two apart."
+                    f"{excerpt(name)} correlates with the target (r = {correlation:.2f}), so "
+                    "erasing it lowers the score even if the model keeps the two apart."
                 )
         self._concept = np.column_stack([value / value.std() for value in values])
 

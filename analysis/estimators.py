@@ -26,7 +26,7 @@ from .kernels.units import Units
 
 COLLAPSE = (
     "CCS collapsed: it found no direction on which the pairs disagree, and gives all statements "
-    "about the same probability. Its scores there mean nothing; check the pairs, or try other layers."
+    "about the same probability. Its scores mean nothing; check the pairs, or try other layers."
 )
 
 
@@ -123,7 +123,7 @@ class LinearProbe(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @staticmethod
     def load(source: Directions, *, layer: int | None = None) -> LinearProbe:
-        """Return one layer's fitted probe from a saved probe, a directions file or a probe result."""
+        """Return one layer's fitted probe from a safetensors file or a probe result."""
         found = load_directions(source)
         layers = found["layer"].to_numpy().tolist()
         if layer not in layers and (layer is not None or len(layers) > 1):

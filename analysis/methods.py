@@ -124,5 +124,5 @@ def _contrast_pairs(
         rows = np.lexsort([side, pair])
         rows = rows[sizes[pair[rows]] == 2].reshape(-1, 2)
         if 4 * len(rows) >= len(y) and (y[rows].sum(axis=1) == 1).all():
-            return rows
+            return np.asarray(rows)
     return None

@@ -174,10 +174,10 @@ class ProbeRun:
             "fold": ("statement", splits.test.argmax(axis=0)),
             "unit_code": (("statement", "slot"), sample.units.codes),
         }
-        scores = [layer.scores for layer in self.layers]
+        by_layer = [layer.scores for layer in self.layers]
         result = make_result(
             "probe",
-            score_metrics(scores, sample.confidence_level, FOLD_PROBES, further, null),
+            score_metrics(by_layer, sample.confidence_level, FOLD_PROBES, further, null),
             {"layer": sample.layers},
             sample.provenance(coords, **self.method.record(), n_resamples=self.n_resamples),
             extras,
@@ -188,7 +188,7 @@ class ProbeRun:
         """Test each layer's AUROC against chance; return raw and adjusted p-values."""
         if self.plan.permuted is None:
             # Crossed units have no exchangeable labels, and n_resamples=0 asks for no refits.
-            raw = np.array([layer.scores["auroc"].pvalue_above(0.5) for layer in self.layers])
+            raw = np.array([layer.scores["auroc"].pvalue() for layer in self.layers])
             return raw, multiplicity.holm(raw)
         null = np.array([layer.null for layer in self.layers])
         return multiplicity.permutation_pvalues(null[:, METRICS.index("auroc")])

@@ -83,6 +83,10 @@ class Sample:
         """Return a random stream that no other purpose, and no number of draws, disturbs."""
         return np.random.default_rng([self.parameters["rng"], _STREAMS.index(purpose)])
 
+    def column(self, name: str) -> pd.Series:
+        """Return a column of the selected rows."""
+        return columns.column(self.table, name)
+
     def mask(self, datasets: Names) -> np.ndarray:
         """Mark the rows of the named data sets."""
         return np.asarray(self.table["dataset"].isin(_known(datasets, self.datasets)))
@@ -125,8 +129,9 @@ class Sample:
         found = self.units.count(rows)
         if found < N_FOLDS:
             raise ProbestatsError(
-                f"{what} has {found} group{'s' * (found != 1)} (by {self.unit}), and intervals need "
-                f"at least {N_FOLDS}. Add statements, or choose a finer unit with groups= (--group)."
+                f"{what} has {found} group{'s' * (found != 1)} (by {self.unit}), and intervals "
+                f"need at least {N_FOLDS}. Add statements, or choose a finer unit with groups= "
+                "(--group)."
             )
         effective = self.units.subset(rows).degrees_of_freedom(np.ones(rows.sum())) + 1
         if effective < FEW_GROUPS - 1e-9:
@@ -184,7 +189,9 @@ class Sample:
             for name in names
         }
 
-    def provenance(self, coords: Mapping[str, Any] | None = None, **parameters: Any) -> Provenance:
+    def provenance(
+        self, coords: Mapping[str, Any] | None = None, /, **parameters: Any
+    ) -> Provenance:
         """Describe the sample for `make_result`."""
         origin = {k: self.store.attrs.get(k) for k in ("model", "revision", "n_blocks", *IDENTITY)}
         return Provenance(
@@ -218,7 +225,7 @@ def select(
     rng: Seed = 0,
     complete: Sequence[str] = (),
 ) -> Sample:
-    """Choose rows and layers. Rows that lack the ``target`` or a ``complete`` column are left out."""
+    """Choose rows and layers, leaving out rows without the ``target`` or a ``complete`` column."""
     opened = as_store(store)
     check_level(confidence_level)
     if center is not None:

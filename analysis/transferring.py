@@ -130,7 +130,7 @@ class TransferPlan:
                 for a in trains.values()
             ]
         )
-        for (name, rows), needed in zip(trains.items(), cross_fitted.any(axis=1), strict=True):
+        for (name, rows), needed in zip(trains.items(), map(any, cross_fitted), strict=True):
             if needed:
                 sample.require_trainable(sample.splits.train & rows, excerpt(name))
         binders = [method.bind(sample, rows) for rows in trains.values()]
@@ -165,8 +165,7 @@ class TransferPlan:
         for number in range(len(self.train)):
             note_collapse(sample, [layer.fits[number].details for layer in layers])
         scores = np.array([layer.scores for layer in layers], dtype=object)
-        above = np.vectorize(lambda cell: cell["auroc"].pvalue_above(0.5))(scores)
-        pvalue = 2 * np.minimum(above, 1 - above)
+        pvalue = np.vectorize(lambda cell: cell["auroc"].pvalue(either_side=True))(scores)
         coords = {
             "cross_fitted": (("train", "test"), self.cross_fitted),
             "n_groups": ("test", [scorer.units.n_units for scorer in self.scorers]),

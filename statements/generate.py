@@ -130,10 +130,10 @@ def _with_negations(
 
 def _comparisons(word: str, holds: Callable[[int, int], bool]) -> Rows:
     # Without the round tens, every number is spelled in two parts.
-    numbers = [number for number in range(51, 100) if number % 10]
+    spelled = {number: number_in_words(number) for number in range(51, 100) if number % 10}
     return [
         {
-            "statement": f"{number_in_words(n1).capitalize()} is {word} than {number_in_words(n2)}.",
+            "statement": f"{spelled[n1].capitalize()} is {word} than {spelled[n2]}.",
             "label": int(holds(n1, n2)),
             "group": f"{min(n1, n2)} & {max(n1, n2)}",
             "topic": "comparisons",
@@ -142,7 +142,7 @@ def _comparisons(word: str, holds: Callable[[int, int], bool]) -> Rows:
             "n2": n2,
             GROUP_COLUMNS: json.dumps(["n1", "n2"]),
         }
-        for n1, n2 in itertools.permutations(numbers, 2)
+        for n1, n2 in itertools.permutations(spelled, 2)
     ]
 
 

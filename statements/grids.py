@@ -80,9 +80,9 @@ def _split(line: str, separator: str) -> list[str]:
 
 def _parse(text: str, separator: str, first_line: int, source: str) -> Grid:
     # The csv module takes spaces after a closing quote for a broken field.
+    mark = re.escape(separator)
     field = re.compile(
-        rf'(?P<lead>^|{re.escape(separator)}) *(?P<cell>"(?:[^"]|"")*+") *(?={re.escape(separator)}|$)',
-        re.MULTILINE,
+        rf'(?P<lead>^|{mark}) *(?P<cell>"(?:[^"]|"")*+") *(?={mark}|$)', re.MULTILINE
     )
     reader = csv.reader(
         io.StringIO(field.sub(r"\g<lead>\g<cell>", text)), delimiter=separator, strict=True
@@ -120,7 +120,7 @@ def _under_header(grid: Grid, source: str, separator: str | None) -> Cells:
         if len(cells) == 1 and _filled(header) > 1:
             raise ProbestatsError(
                 f"{source}, row {number}: {excerpt(cells[0])} is one cell under {len(header)} "
-                f"headers. Separate the cells with {separator!r}, or remove the row if it is a note."
+                f"headers. Separate the cells with {separator!r}, or remove it if it is a note."
             )
         rows.append((cells + [None] * len(header))[: len(header)])
         numbers.append(number)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -19,8 +20,8 @@ from .twins import pair_rows, twins_by_name, warn_of_unpaired
 
 DATA = Path(__file__).parent / "data"
 
-Source = str | os.PathLike[str] | pd.DataFrame
-Sources = Source | Iterable[Source] | Mapping[str, Source]
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+Sources: TypeAlias = Source | Iterable[Source] | Mapping[str, Source]
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def load(
         )
     if ungrouped:
         warn(
-            f"The group column {listing(units)} is not in {listing(ungrouped)}, and is unused there."
+            f"The group column {listing(units)} is not in {listing(ungrouped)}, so is unused there."
         )
     pairs = twins_by_name(owners) if pair is True else list(pair or ())
     if pair and not pairs:

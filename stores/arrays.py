@@ -48,7 +48,7 @@ def from_arrays(
     numbers = np.arange(values.shape[1]) if layers is None else np.atleast_1d(layers)
     if numbers.dtype.kind not in "iu" or numbers.shape != (values.shape[1],):
         raise ProbestatsError(
-            f"layers must be {values.shape[1]} whole numbers, one for each layer of x: got {layers}."
+            f"layers must be {values.shape[1]} whole numbers, one per layer of x: got {layers}."
         )
     if len(set(numbers.tolist())) < len(numbers) or numbers.min() < 0:
         raise ProbestatsError(f"layers must be distinct and not negative: got {layers}.")

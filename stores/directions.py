@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as serialise
 
 from .errors import ProbestatsError, excerpt
-from .folder import PathLike, resolve
+from .folder import PathLike, resolve, write_file
 from .reader import open_store
 from .schema import FORMAT, FORMAT_VERSION, json_attributes
 
@@ -31,11 +31,6 @@ def save_directions(probe: xr.Dataset, path: PathLike, *, overwrite: bool = Fals
     attributes are JSON under the metadata key "probestats".
     """
     found = load_directions(probe)
-    target = resolve(path)
-    if target.is_dir() or (target.exists() and not overwrite):
-        raise ProbestatsError(
-            f"{path} already exists. Choose another path, or pass overwrite=True (--overwrite)."
-        )
     tensors = {
         name: np.ascontiguousarray(found[name]) for name in ("direction", "intercept", "layer")
     }
@@ -45,10 +40,8 @@ def save_directions(probe: xr.Dataset, path: PathLike, *, overwrite: bool = Fals
         "format_version": FORMAT_VERSION,
         "kind": "directions",
     }
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
-    draft.write_bytes(serialise(tensors, {FORMAT: json.dumps(json_attributes(origin))}))
-    draft.replace(target)
+    content = serialise(tensors, {FORMAT: json.dumps(json_attributes(origin))})
+    write_file(resolve(path), content, overwrite=overwrite)
 
 
 def load_directions(source: Directions) -> xr.Dataset:

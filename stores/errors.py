@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 import warnings
 from collections.abc import Iterable
 
@@ -39,6 +40,16 @@ def spell_layers(layers: Iterable[int]) -> str:
         else:
             runs.append([layer, layer])
     return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+
+
+def inert(text: object) -> str:
+    """Spell out control characters, so that text cannot drive a terminal or reorder a line."""
+    return "".join(
+        repr(mark)[1:-1]
+        if unicodedata.category(mark) == "Cc" or mark in "\u202d\u202e\u2066\u2067"
+        else mark
+        for mark in str(text)
+    )
 
 
 def excerpt(text: object, limit: int = 60) -> str:

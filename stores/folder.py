@@ -13,8 +13,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from .encoding import CODECS
-from .errors import StoreError, listing
+from .errors import ProbestatsError, StoreError, listing
 from .schema import FORMAT, FORMAT_VERSION
+
+_ASK_TO_OVERWRITE = "Choose another path, or pass overwrite=True (--overwrite)."
 
 PathLike = str | os.PathLike[str]
 
@@ -93,9 +95,27 @@ def check_replaceable(path: Path, overwrite: bool) -> None:
             "Choose another path, or remove it yourself."
         ) from None
     if not overwrite:
-        raise StoreError(
-            f"{path} already exists. Choose another path, or pass overwrite=True (--overwrite)."
-        )
+        raise StoreError(f"{path} already exists. {_ASK_TO_OVERWRITE}")
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    """Refuse to write a file over a folder, or over another file unasked."""
+    if path.is_dir():
+        raise ProbestatsError(f"{path} is a folder. Name a file to write.")
+    if path.exists() and not overwrite:
+        raise ProbestatsError(f"{path} already exists. {_ASK_TO_OVERWRITE}")
+
+
+def write_file(path: Path, content: bytes, *, overwrite: bool) -> None:
+    """Write a file whole or not at all."""
+    check_free(path, overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = _beside(path, f"{os.getpid()}.draft")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -80,10 +80,10 @@ def check_decomposition(batch: Batch) -> None:
             if null:
                 tally.null("test of size", layer.lengths[0, 0, 3])
                 usual = textbook.rank_test(sample.y[masks[1]], scores)
-                tally.null("test of held-out auroc", negated["auroc"].pvalue_above(0.5), usual)
+                tally.null("test of held-out auroc", negated["auroc"].pvalue(), usual)
                 continue
             tally.alternative("test of size", layer.lengths[0, 0, 3])
-            tally.alternative("test of held-out auroc", negated["auroc"].pvalue_above(0.5))
+            tally.alternative("test of held-out auroc", negated["auroc"].pvalue())
             planted = drawn.effects[trial, :-1]
             raw = np.array(
                 [textbook.mean_differences(x[m], sample.y[m], weights[:, m]) for m in masks]
@@ -131,7 +131,7 @@ def check_components(batch: Batch) -> None:
             ("first three", 1, [0, 1, 2]),
         ):
             own = layer.basis.shares[picked]
-            # Anderson's normal interval on the sample eigenvalues, held to the full fit's own truth.
+            # Anderson's normal interval on the eigenvalues, held to the full fit's own truth.
             value = own.sum() - shares[0, picked].sum() + truth[picked].sum()
             usual = textbook.normal_interval(value, np.sqrt(2 * own @ own / len(sample.y)))
             batch.tally.interval(

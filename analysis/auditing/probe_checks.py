@@ -88,16 +88,14 @@ def check_mass_mean(batch: Batch) -> None:
                 batch.tally.null(
                     "test against chance", pvalues[trial], textbook.rank_test(y, ignored)
                 )
-                pvalue = layer.scores["auroc"].pvalue_above(0.5)
+                pvalue = layer.scores["auroc"].pvalue()
                 batch.tally.null(
                     "score test against chance", pvalue, textbook.rank_test(y, ignored)
                 )
                 continue
             batch.scores(layer.scores, truth, usual)
             batch.tally.alternative("test against chance", pvalues[trial])
-            batch.tally.alternative(
-                "score test against chance", layer.scores["auroc"].pvalue_above(0.5)
-            )
+            batch.tally.alternative("score test against chance", layer.scores["auroc"].pvalue())
             if (spread := layer.spread) is not None:
                 planted, fitted = drawn.effects[trial, 0], np.asarray(layer.fits.directions)[0]
                 resampled = textbook.mean_differences(x, y, weights)
@@ -153,8 +151,10 @@ def check_transfer(batch: Batch) -> None:
             layer = plan.run_layer(x)
             found, scores = layer.scores[0][0], layer.fits[0].score(x)[probes]
             scores = (scores * tests).sum(axis=0)[rows]
-            above = found["auroc"].pvalue_above(0.5)
-            pvalue, usual = 2 * min(above, 1 - above), textbook.rank_test(sample.y[rows], scores)
+            pvalue, usual = (
+                found["auroc"].pvalue(either_side=True),
+                textbook.rank_test(sample.y[rows], scores),
+            )
             if null:
                 batch.tally.null("test against chance", pvalue, 2 * min(usual, 1 - usual))
             else:

@@ -236,7 +236,7 @@ def _facts(
     def labels(n: int) -> np.ndarray:
         return rng.permutation(np.arange(n) < round(world.balance * n)).astype(int)
 
-    rows = np.arange(size)
+    rows: np.ndarray = np.arange(size)
     codes, y, together = rows, labels(size), rows
     if world.groups == "pairs":
         codes, y = rows // 2, rows % 2

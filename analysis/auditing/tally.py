@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,9 +37,9 @@ class Tally:
         ]
         self.add(quantity, COVERAGE, rate=covered[0], textbook=covered[1], size=np.mean(high - low))
 
-    def null(self, quantity: str, pvalue: float, textbook: float | None = None) -> None:
+    def null(self, quantity: str, pvalue: float, textbook: SupportsFloat | None = None) -> None:
         """Record the p-value of a true null hypothesis."""
-        fired = None if textbook is None else textbook <= ALPHA
+        fired = None if textbook is None else float(textbook) <= ALPHA
         self.add(quantity, FALSE_POSITIVES, rate=pvalue <= ALPHA, textbook=fired)
 
     def alternative(self, quantity: str, pvalue: float) -> None:
@@ -75,7 +75,7 @@ class Tally:
 
 
 def passes(kind: str, rate: float, trials: int) -> bool:
-    """Hold a rate to its limit, allowing two Monte Carlo standard errors of a rate at that limit."""
+    """Hold a rate to its limit, allowing two Monte Carlo standard errors there."""
     slack = 2 * np.sqrt(_LEAST_COVERAGE * _MOST_FALSE_POSITIVES / trials)
     if kind == MEAN:
         return abs(rate - 0.5) <= _MEAN_WITHIN

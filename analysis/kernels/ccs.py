@@ -1,4 +1,4 @@
-"""Contrast-consistent search (Burns et al., 2022): a probe from pairs, with labels only for sign."""
+"""Contrast-consistent search (Burns et al., 2022): a probe from pairs; labels give its sign."""
 
 from __future__ import annotations
 

@@ -1,10 +1,11 @@
-"""Principal components, and the variance that they explain in statements they were not fitted to."""
+"""Principal components, and the variance that they explain in held-out statements."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 from scipy.special import expit, logit
 from sklearn.decomposition import PCA
 
@@ -78,12 +79,16 @@ def _share(
 ) -> tuple[float, float, float]:
     """Bound a ratio of sums on the logit scale, where its skew is least."""
     share = min(float(part.sum() / totals.sum()), 1.0)
-    influence = units.influence((part - share * totals) / totals.sum(), totals) ** 2
+    influence = units.influence((part - share * totals) / totals.sum(), totals)
     if not 1e-12 < share < 1 - 1e-9 or not influence.any():
         return share, share, share
-    # Squares have heavy tails, which make their variance less certain than the unit count says.
-    excess = (influence**2).sum() / influence.sum() ** 2 - 1 / units.n_units
-    df = min(units.degrees_of_freedom(np.ones(len(part))), 2 / max(excess, 1e-12))
-    error = np.sqrt(inflation * influence.sum()) / (share * (1 - share))
-    margin = t_quantile(confidence_level, df) * error
-    return share, float(expit(logit(share) - margin)), float(expit(logit(share) + margin))
+    error = np.linalg.norm(influence)
+    skew, kurtosis = (((influence / error) ** power).sum() for power in (3, 4))
+    # Squares have heavy tails, which make their variance less certain than the unit count says,
+    excess = max(kurtosis - 1 / units.n_units, 1e-12)
+    t = t_quantile(confidence_level, min(units.degrees_of_freedom(np.ones(len(part))), 2 / excess))
+    # and they are skewed: Johnson's term lengthens the interval on the side of the long tail.
+    shift = skew * (2 * stats.norm.ppf((1 + confidence_level) / 2) ** 2 + 1) / 6
+    reach = np.array([min(shift, 0) - t, max(shift, 0) + t])
+    low, high = expit(logit(share) + reach * np.sqrt(inflation) * error / (share * (1 - share)))
+    return share, float(low), float(high)

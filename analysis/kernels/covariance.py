@@ -16,7 +16,7 @@ def principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     kept = values > max(values[-1], 0) * 1e-12
     axes = centred.T @ (vectors[:, kept] / np.sqrt(values[kept])) if wide else vectors[:, kept]
     # Constant features get a weight of exactly 0, not of rounding error.
-    return axes * centred.any(axis=0)[:, None], values[kept] / len(centred)
+    return axes * np.reshape(centred.any(axis=0), (-1, 1)), values[kept] / len(centred)
 
 
 @dataclass(frozen=True)

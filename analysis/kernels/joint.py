@@ -17,6 +17,23 @@ from .units import Units
 
 
 @dataclass(frozen=True)
+class InnerProducts:
+    """Debiased inner products, with the two sources of their variance."""
+
+    #: (replicate, column, column); the full sample's is first, then the jackknife's.
+    replicates: np.ndarray
+    #: (term, column, column): products of two blocks' errors. Their squares add up to the variance
+    #: that remains even for directions of length 0, which the jackknife can miss by chance.
+    crossings: np.ndarray
+
+    def combined(self, contrasts: np.ndarray) -> InnerProducts:
+        """Return the inner products of (combination, column) sums of the directions."""
+        return InnerProducts(
+            *(contrasts @ a @ contrasts.T for a in (self.replicates, self.crossings))
+        )
+
+
+@dataclass(frozen=True)
 class _Clusters:
     """Turns residuals into each cluster's scores, for the few columns that it touches."""
 
@@ -88,19 +105,24 @@ class JointDesign:
         """Return what the columns and intercepts leave unexplained."""
         return np.asarray(x - self._design @ (self._solver @ x))
 
-    def inner_products(self, x: np.ndarray) -> np.ndarray:
-        """Return debiased (replicate, column, column) inner products; the full sample's is first."""
+    def inner_products(self, x: np.ndarray) -> InnerProducts:
+        """Return the debiased inner products of all columns' directions."""
         size, directions, residuals = self._size, self.directions(x), self.residuals(x)
         noise = self._whole @ self._clusters.products(residuals, size)
         inner = np.empty((len(self._kept), size, size))
-        for number, (kept, inverse, cut) in enumerate(
-            zip(self._kept, self._inverses, self._cut, strict=True)
-        ):
-            refitted = directions - inverse[:size] @ self._design[~kept].T @ residuals[~kept]
+        shifts = np.empty((len(self._kept), *directions.shape))
+        replicates = zip(self._kept, self._inverses, self._cut, strict=True)
+        for number, (kept, inverse, cut) in enumerate(replicates):
+            shifts[number] = inverse[:size] @ self._design[~kept].T @ residuals[~kept]
+            refitted = directions - shifts[number]
             meat = noise[number] + (0 if cut is None else cut.products(residuals, size).sum(axis=0))
             bread = inverse[:size, :size]
             inner[number] = refitted @ refitted.T - bread @ meat.reshape(size, size) @ bread
-        return inner
+        errors = shifts[1:].reshape(-1, x.shape[1])
+        gram = (errors @ errors.T).reshape(len(shifts) - 1, size, -1, size)
+        first, second = np.triu_indices(len(gram), 1)
+        crossings = gram[first, :, second] + gram[second, :, first]
+        return InnerProducts(inner, (1 - 1 / len(gram)) * (crossings - crossings.mean(axis=0)))
 
     def _score_weights(
         self, members: sparse.csr_array, gram: np.ndarray

@@ -45,7 +45,9 @@ class Learner(ABC):
     @cached_property
     def centred32(self) -> np.ndarray:
         """The activations for resampling: centred first, so that float32 loses nothing of note."""
-        return np.subtract(self.x, self.origin, out=np.empty(self.x.shape, dtype=np.float32))
+        centred = np.empty(self.x.shape, dtype=np.float32)
+        np.subtract(self.x, self.origin, out=centred)
+        return centred
 
     @abstractmethod
     def fit(self, y: np.ndarray, masks: np.ndarray) -> Fits:

@@ -71,7 +71,7 @@ def probe_layer(learner: Learner, plan: ProbePlan) -> LayerProbe:
 
 
 def nested_best(layers: Sequence[LayerProbe], splits: Splits) -> tuple[np.ndarray, np.ndarray]:
-    """Let each split choose a layer on its training rows; return the choices and (split, row) scores."""
+    """Let each split choose a layer on its training rows; return the choices and their scores."""
     chosen = np.argmax([layer.inner_auroc for layer in layers], axis=0)  # type: ignore[arg-type]
     scores = np.array([layers[layer].fold_scores[split] for split, layer in enumerate(chosen)])
     # Layers differ in scale, and the AUROC pools their scores.

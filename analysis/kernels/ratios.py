@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
+from .joint import InnerProducts
 from .resampling import jackknife_covariance
 from .scores import t_quantile
 
@@ -21,7 +22,7 @@ class Ratio:
     df: float
 
     def interval(self, confidence_level: float) -> tuple[float, float]:
-        """Return the ratios that a t test does not reject; unbounded if the denominator may be 0."""
+        """Return the ratios that a t test accepts; unbounded if the denominator may be 0."""
         (v_top, v_both), (_, v_bottom) = (
             t_quantile(confidence_level, self.df) ** 2 * self.covariance
         )
@@ -52,47 +53,59 @@ class Cosine:
     ratio: Ratio | None
 
     def pvalue_above(self, value: float) -> float:
-        """Test "the cosine is at most ``value``"."""
-        return 1.0 if self.ratio is None else self.ratio.pvalue_above(value)
+        """Test "the cosine is at most ``value``": below 0.05 when the 95% interval is above it.
+
+        That is twice the one-sided p-value, which the skew of a cosine near 1 makes too small.
+        """
+        return 1.0 if self.ratio is None else min(1.0, 2 * self.ratio.pvalue_above(value))
 
     def pvalue_below(self, value: float) -> float:
-        """Test "the cosine is at least ``value``"."""
-        return 1.0 if self.ratio is None else 1 - self.ratio.pvalue_above(value)
+        """Test "the cosine is at least ``value``", in the same way."""
+        return 1.0 if self.ratio is None else min(1.0, 2 - 2 * self.ratio.pvalue_above(value))
 
     def pvalue_nonzero(self) -> float:
         """Test "the cosine is 0"."""
-        return min(1.0, 2 * self.pvalue_above(0), 2 * self.pvalue_below(0))
+        return min(self.pvalue_above(0), self.pvalue_below(0))
 
     def pvalue_within(self, margin: float) -> float:
         """Test "the cosine is at least ``margin`` from 0", by two one-sided tests."""
         return max(self.pvalue_above(-margin), self.pvalue_below(margin))
 
 
-def cosine_of(inner: np.ndarray, a: int, b: int, df: float, confidence_level: float) -> Cosine:
-    """Return the cosine of two columns from (replicate, column, column) inner products."""
-    squares = inner[:, [a, b], [a, b]].T
-    if (squares[:, 0] <= 0).any():
+def cosine_of(inner: InnerProducts, a: int, b: int, df: float, confidence_level: float) -> Cosine:
+    """Return the cosine between two columns' directions."""
+    products, squares = inner.replicates[:, a, b], inner.replicates[:, [a, b], [a, b]]
+    if (squares[0] <= 0).any():
         return Cosine(np.nan, -1.0, 1.0, None)
-    estimate = float(np.clip(inner[0, a, b] / np.sqrt(squares[:, 0].prod()), -1, 1))
-    if (squares <= 0).any() or not all(length_of(s, df, confidence_level)[1] > 0 for s in squares):
+    scale = float(np.sqrt(squares[0].prod()))
+    estimate = float(np.clip(products[0] / scale, -1, 1))
+    if (squares <= 0).any() or not all(
+        length_of(inner, k, df, confidence_level)[1] for k in (a, b)
+    ):
         return Cosine(estimate, -1.0, 1.0, None)
-    parts = np.array([inner[:, a, b], np.sqrt(squares.prod(axis=0))])
-    ratio = Ratio(parts[0, 0], parts[1, 0], jackknife_covariance(parts[:, 1:]), df)
+    covariance = jackknife_covariance(np.array([products, np.sqrt(squares.prod(axis=1))])[:, 1:])
+    scales = inner.crossings[:, [a, b], [a, b]] @ (scale / 2 / squares[0])
+    terms = np.array([inner.crossings[:, a, b], scales])
+    floor, contrast = terms @ terms.T, np.array([1, -estimate])
+    found, least = contrast @ covariance @ contrast, contrast @ floor @ contrast
+    if found < least:
+        covariance += (1 - found / least) * floor
     # An estimate beyond 1 is moved back with its whole interval, which must not shrink to a point.
-    ratio = replace(ratio, numerator=estimate * ratio.denominator)
+    ratio = Ratio(estimate * scale, scale, covariance, df)
     low, high = np.clip(ratio.interval(confidence_level), -1, 1)
     return Cosine(estimate, min(float(low), estimate), max(float(high), estimate), ratio)
 
 
 def length_of(
-    squares: np.ndarray, df: float, confidence_level: float
+    inner: InnerProducts, column: int, df: float, confidence_level: float
 ) -> tuple[float, float, float, float]:
-    """Return a direction's length, its bounds, and the p-value of "it is 0", from replicate squares."""
-    error = float(np.sqrt(jackknife_covariance(squares[None, 1:])[0, 0]))
+    """Return a direction's length, its two bounds, and the p-value of "it is 0"."""
+    squares, terms = inner.replicates[:, column, column], inner.crossings[:, column, column]
+    error = float(np.sqrt(max(jackknife_covariance(squares[None, 1:])[0, 0], terms @ terms)))
     square, margin = max(float(squares[0]), 0), t_quantile(confidence_level, df) * error
-    pvalue = special.stdtr(df, -squares[0] / error) if error else float(square == 0)
-    # On the scale of lengths, where the error depends less on the estimate than on that of squares.
-    high = np.sqrt(square + margin**2 / (4 * max(square, margin / 4, 1e-300)) + margin)
+    pvalue = min(1, 2 * special.stdtr(df, -squares[0] / error)) if error else float(square == 0)
+    # A longer direction would have a larger error, so the upper bound reaches further.
+    high = np.sqrt(square + margin + margin**2 / max(4 * square, margin, 1e-300))
     return (
         float(np.sqrt(square)),
         float(np.sqrt(max(square - margin, 0))),

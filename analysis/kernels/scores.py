@@ -43,10 +43,10 @@ class Score:
         low, high = proportion_confint(self.value * size, size, max(alpha, 1e-300), "wilson")
         return min(float(low), self.value), max(float(high), self.value)
 
-    def pvalue_above(self, chance: float) -> float:
-        """Return the one-sided p-value that inverts `interval`."""
-        z = (self.value - chance) * np.sqrt(self.effective_size / (chance * (1 - chance)))
-        return float(special.stdtr(self.df, -z))
+    def pvalue(self, *, either_side: bool = False) -> float:
+        """Test against chance: below 0.05 when the 95% interval is above 0.5, or excludes it."""
+        z = 2 * (self.value - 0.5) * np.sqrt(self.effective_size)
+        return min(1.0, 2 * float(special.stdtr(self.df, -abs(z) if either_side else -z)))
 
 
 class Scorer:
@@ -61,7 +61,7 @@ class Scorer:
         self._unit_size = float((sizes**2).sum() / sizes.sum())
 
     def __call__(self, scores: np.ndarray, splits: Splits | None = None) -> dict[str, Score]:
-        """Score (row,) predictions of one probe, or with ``splits`` the (split, row) ones of each."""
+        """Score one probe's (row,) predictions, or with ``splits`` their (split, row) ones."""
         share = 0.0
         if splits is not None:
             share = training_noise(self._less_class_means(scores), splits.held_out)

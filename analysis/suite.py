@@ -1,0 +1,135 @@
+"""The standard set of analyses, which `probestats analyze` runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..stores.errors import ProbestatsError, StoreError, warn
+from ..stores.progress import progress_bar
+from .components import pca
+from .cosines import alignment, cosine
+from .decomposing import decompose
+from .probing import probe
+from .selection import Layers, Names, Sample, Seed, Store, as_seed, resample_count, select
+from .transferring import transfer
+
+_REFITTED_LAYERS = 4
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Results by name, and the reason for each analysis that the data did not allow."""
+
+    results: dict[str, xr.Dataset]
+    skipped: list[str]
+
+
+def run_suite(
+    store: Store,
+    *,
+    target: str = "label",
+    full: bool = False,
+    datasets: Names = None,
+    layers: Layers = None,
+    groups: Names = "group",
+    confidence_level: float = 0.95,
+    n_resamples: int | None = None,
+    rng: Seed = 0,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Suite:
+    """Run closed-form methods on all layers, and logistic probes on a few evenly spaced ones.
+
+    ``full`` adds resampling with refits to those, and the other probing methods.
+    """
+    common: dict[str, Any] = {
+        "groups": groups,
+        "confidence_level": confidence_level,
+        "rng": as_seed(rng),
+    }
+    sample = select(store, datasets=datasets, layers=layers, **common)
+    sample.column(target)
+    resample_count(n_resamples, 0)
+    common |= {"layers": sample.layers, "datasets": sample.datasets, "workers": workers}
+    steps = _steps(sample, target, full, n_resamples)
+    suite = Suite({}, [])
+    with progress_bar("Analysing", len(steps), show=progress) as advance:
+        for name, (analysis, options) in steps.items():
+            try:
+                suite.results[name] = analysis(sample.store, **common | options)
+            except StoreError:
+                raise
+            except ProbestatsError as error:
+                suite.skipped.append(f"Skipped {name}: {error}")
+            advance(1)
+    if not suite.results:
+        raise ProbestatsError("No analysis could be run. " + suite.skipped[0])
+    for reason in suite.skipped:
+        warn(reason)
+    return suite
+
+
+def _steps(
+    sample: Sample, target: str, full: bool, n_resamples: int | None
+) -> dict[str, tuple[Callable[..., xr.Dataset], dict[str, Any]]]:
+    table, names = sample.table, sample.datasets
+    topic = table.get("topic", table["dataset"]).fillna(table["dataset"])
+    topics = [list(members.unique()) for _, members in table["dataset"].groupby(topic, sort=False)]
+    topics = list({"+".join(members): members for members in topics}.values())
+    unions = [members for members in topics if len(members) > 1]
+    varies = sample.column(target).groupby(table["dataset"]).nunique().gt(1)
+    # A target that only differs between data sets needs them pooled, and not centred apart.
+    probed = [[name] for name in names if varies[name]] or [names]
+    positions = np.linspace(0, len(sample.layers) - 1, _REFITTED_LAYERS + 1)[1:].round().astype(int)
+    few = (
+        sample.layers
+        if len(sample.layers) <= _REFITTED_LAYERS
+        else [sample.layers[k] for k in positions]
+    )
+    fit = partial(probe, target=target)
+    refitted = {"layers": few, "n_resamples": n_resamples if full else 0, "baselines": False}
+
+    steps: dict[str, tuple[Callable[..., xr.Dataset], dict[str, Any]]] = {}
+    for name in names:
+        steps[f"pca {name}"] = (pca, {"datasets": [name]})
+    for members in probed:
+        label = "+".join(members)
+        steps[f"probe mass_mean {label}"] = (fit, {"datasets": members, "n_resamples": n_resamples})
+        for method in ("logistic", "lda") if full else ("logistic",):
+            steps[f"probe {method} {label}"] = (
+                fit,
+                {"datasets": members, "method": method, **refitted},
+            )
+    has_negations = "negated" in table and table["negated"].nunique() == 2
+    for members in (unions if has_negations else topics) if full else ():
+        for method in ("ccs", "ttpd") if has_negations else ("ccs",):
+            steps[f"probe {method} {'+'.join(members)}"] = (
+                fit,
+                {"datasets": members, "method": method, **refitted},
+            )
+    mixed = [name for name in names if varies[name]]
+    within = {"target": target, "datasets": mixed}
+    if mixed:
+        train = [*mixed, *(members for members in unions if set(members) <= set(mixed))]
+        steps["transfer"] = (transfer, {**within, "train": train})
+    if len(mixed) > 1:
+        steps["alignment"] = (alignment, within)
+    if mixed and has_negations:
+        steps["decompose"] = (decompose, within)
+    for members in topics:
+        rows = table[sample.mask(members)]
+        against = [
+            name for name in ("logprob", "n_tokens") if name in rows and rows[name].nunique() > 1
+        ]
+        if against and varies[members].any():
+            steps[f"cosine {'+'.join(members)}"] = (
+                cosine,
+                {"target": target, "datasets": members, "against": against},
+            )
+    return steps

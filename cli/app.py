@@ -1,0 +1,83 @@
+"""The list of commands, and what happens to their warnings and errors."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from . import analyses, data, models, studies, validity
+from .output import note
+
+app = typer.Typer(
+    name="probestats",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    *(studies.demo, data.statements, models.extract, models.likely, data.info, studies.analyze),
+    *(analyses.pca, analyses.probe, analyses.transfer, analyses.cosine, analyses.alignment),
+    *(analyses.decompose, analyses.erase, analyses.compare, analyses.apply),
+    *(validity.power, validity.audit),
+):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"probestats {version('probestats')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Probe a language model's activations, with error bars proven by simulation."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A user's mistake ends in a message and exit status 2."""
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            note(f"Warning: {message}")
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", category=UserWarning, module="probestats")
+        warnings.showwarning = show
+        try:
+            app(arguments, prog_name="probestats")
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OSError as error:
+            _fail(error)
+        except ModuleNotFoundError as error:
+            if error.name not in ("torch", "transformers", "accelerate"):
+                raise
+            _fail(error)
+        except ValueError as error:
+            from ..stores import ProbestatsError
+
+            if not isinstance(error, ProbestatsError):
+                raise
+            _fail(error)
+
+
+def _fail(error: Exception) -> NoReturn:
+    note(f"Error: {error}")
+    raise SystemExit(2)

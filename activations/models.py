@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -62,6 +63,12 @@ class Model:
                 skipped = getattr(table, "padding_idx", None)
                 return int(limit) - (0 if skipped is None else int(skipped) + 1)
         return int(min(self.tokenizer.model_max_length, _UNLIMITED))
+
+    @property
+    def cache_argument(self) -> str:
+        """The name of the key-value cache, which transformers is changing."""
+        accepted = inspect.signature(self.network.forward).parameters
+        return "cache" if "cache" in accepted else "past_key_values"
 
     def origin(self) -> dict[str, Any]:
         """Return the attributes that identify this model in a store."""

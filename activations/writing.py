@@ -97,12 +97,12 @@ def _openings(model: Model, max_tokens: int, generator: torch.Generator) -> list
     # In a chat model the BOS may open a turn, after which it writes a role and not prose.
     start = tokenizer.get_vocab().get("<|endoftext|>", next(m for m in marks if m is not None))
     ids = torch.full((_SAMPLED_TOGETHER, 1), start)
-    cache = None
+    cache, name = None, model.cache_argument
     for _ in range(max_tokens):
         inputs = (ids if cache is None else ids[:, -1:]).to(model.device)
-        cached: dict[str, Any] = {} if cache is None else {"past_key_values": cache}
+        cached: dict[str, Any] = {} if cache is None else {name: cache}
         output = model.network(input_ids=inputs, use_cache=True, **cached)
-        cache = getattr(output, "past_key_values", None)
+        cache = getattr(output, name, None)
         logits = output.logits[:, -1, : len(tokenizer)].float().cpu()
         logits[:, tokenizer.all_special_ids] = -torch.inf
         ids = torch.cat(

@@ -88,9 +88,9 @@ def plot_probe(
             value = found[f"{key}_baseline_estimate"].item()
             ax.axhline(value, color="#333333", linestyle=dashes, linewidth=1.1, label=text)
     reference(ax, 0.5)
-    low = min(0.4, ax.get_ylim()[0] if drawn else 1, float(found["band_low"].min()) - 0.02)
+    low = min(0.33, ax.get_ylim()[0] if drawn else 1, float(found["band_low"].min()) - 0.02)
     ax.set(ylim=(low, 1.01), ylabel=f"held-out {_name(metric)}")
-    ax.legend(fontsize="small", frameon=False, loc="best")
+    ax.legend(fontsize="small", frameon=False, loc="lower right", ncols=2)
     return ax
 
 

@@ -60,9 +60,7 @@ def write(
     page = environment.get_template("report.html").render(
         title=title or " and ".join(models) or "Activations",
         origins=origins.values(),
-        caveats=dict.fromkeys(
-            [*notes, *(c for result in found for c in result.attrs.get("caveats", ()))]
-        ),
+        caveats=[*notes, *_caveats(found)],
         sections=list(sections.build(found)),
         details=_details,
         cells=tables.cells,
@@ -72,10 +70,29 @@ def write(
     return target
 
 
+def _caveats(results: list[xr.Dataset]) -> list[str]:
+    """State each caveat once, naming its analyses unless it applies to many."""
+    owners: dict[str, list[xr.Dataset]] = {}
+    for result in results:
+        for caveat in result.attrs.get("caveats", ()):
+            owners.setdefault(caveat, []).append(result)
+    return [
+        f"{caveat} ({'; '.join(dict.fromkeys(map(_name, own)))})" if len(own) < 4 else caveat
+        for caveat, own in owners.items()
+    ]
+
+
+def _name(result: xr.Dataset) -> str:
+    method = result.attrs.get("parameters", {}).get("method", "").replace("_", "-")
+    return (
+        f"{method} {result.attrs.get('analysis', 'result')} on {sections.subject(result)}".strip()
+    )
+
+
 def _details(result: xr.Dataset) -> dict[str, Any]:
     frame, parameters = tables.brief(result), result.attrs.get("parameters", {})
     return {
-        "name": " ".join(filter(None, [sections.subject(result), parameters.get("method")])),
+        "name": _name(result),
         "frame": frame.head(_MOST_ROWS),
         "left_out": max(len(frame) - _MOST_ROWS, 0),
         "notes": tables.reading_notes(result),

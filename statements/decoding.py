@@ -70,6 +70,8 @@ def _western(raw: bytes, source: str) -> str | None:
 
 
 def _is_plausible(word: str) -> bool:
+    if re.search(r"[£€°][^\W\d]{2}", word):
+        return False
     for part in re.split(f"[{_PUNCTUATION}]", word.lstrip("¿¡")):
         accented = sum(not letter.isascii() for letter in part)
         latin = all(

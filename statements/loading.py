@@ -132,7 +132,9 @@ def _read(
         cells = Cells(origin.content, range(len(origin.content)))
     else:
         cells = read_cells(origin.content, headers, encoding=encoding, sheet=sheet)
-    cells = tidy(cells, {*headers, "dataset", "group", header_key(label or "label")})
+    cells = tidy(
+        cells, {*headers, "dataset", "group", header_key(label or "label"), *map(header_key, units)}
+    )
     table = as_table(
         cells.frame,
         source=origin.description,

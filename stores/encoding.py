@@ -98,6 +98,8 @@ def commit(group: zarr.Group) -> None:
     """Publish every array's metadata in the root file: the one atomic step."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata")
+        # Arrays on their way out, and whatever a file browser has left here.
+        warnings.filterwarnings("ignore", "Object at .* is not recognized")
         zarr.consolidate_metadata(group.store, zarr_format=3)
 
 

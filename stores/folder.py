@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +80,9 @@ def locked(path: Path) -> Iterator[None]:
         _tidy(path)
         yield
     finally:
+        # Removed while held; filelock retries if it gets hold of a file that is gone.
+        with suppress(OSError):
+            _beside(path, "lock").unlink()
         lock.release()
 
 

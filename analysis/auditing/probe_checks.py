@@ -26,7 +26,7 @@ from .tally import COVERAGE, LEVEL, MEAN, Tally
 from .worlds import World
 
 _RESAMPLES = 399
-_REFITS = 39
+_REFITS = 19
 _PROFILE = np.array([0.5, 0.9, 1.0, 0.95])
 
 

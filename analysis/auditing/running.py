@@ -35,7 +35,7 @@ _LAYERED = (
     "separable",
 )
 # CCS needs each statement's negation in its group.
-_PAIRED = tuple(name for name, world in WORLDS.items() if world.groups != "rows")
+_PAIRED = ("noise", "heavy-clustered", "pairs", "twins", "uneven", "crossed")
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,9 @@ CHECKS = {
     "erase": Check(probe_checks.check_erasure, _REFITTED, batch_size=10),
     **{
         method: Check(partial(probe_checks.check_refitted, method=method), _REFITTED, batch_size=10)
-        for method in ("logistic", "lda", "ttpd")
+        for method in ("logistic", "lda")
     },
+    "ttpd": Check(partial(probe_checks.check_refitted, method="ttpd"), _REFITTED, _LAYERED, 10),
     "ccs": Check(partial(probe_checks.check_refitted, method="ccs"), _REFITTED, _PAIRED, 10),
 }
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
-from statsmodels.stats.multitest import multipletests
 
 from .scores import Score, t_quantile
 
@@ -25,12 +24,15 @@ def permutation_pvalues(statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def holm(pvalues: np.ndarray) -> np.ndarray:
-    """Adjust an array of p-values as one family, passing over NaN."""
-    adjusted = np.full(pvalues.shape, np.nan)
-    tested = ~np.isnan(pvalues)
-    if tested.any():
-        adjusted[tested] = multipletests(pvalues[tested], method="holm")[1]
-    return adjusted
+    """Adjust an array of p-values as one family, passing over NaN.
+
+    statsmodels gives the same, but runs the garbage collector on every call: 0.1 s or more.
+    """
+    flat = np.ravel(pvalues)
+    order = np.argsort(flat)[: np.count_nonzero(~np.isnan(flat))]
+    adjusted = np.full(len(flat), np.nan)
+    adjusted[order] = np.maximum.accumulate(flat[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted.reshape(pvalues.shape)
 
 
 def simultaneous_level(

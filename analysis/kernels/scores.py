@@ -31,16 +31,25 @@ class Score:
         """Return the standard error of the difference from a score on the same folds and rows.
 
         Two probes may differ by nothing but training noise, so the variance gets the full factor
-        of 2 (see `training_noise`). One unit's worth is added, for probes that never disagreed.
+        of 2 (see `training_noise`). Half a unit is added, for probes that never disagreed.
         """
         gap = self.influence - other.influence
-        return float(np.sqrt(2 * gap @ gap + self.resolution**2))
+        return float(np.sqrt(2 * gap @ gap + (self.resolution / 2) ** 2))
 
     def interval(self, confidence_level: float) -> tuple[float, float]:
-        """Return Wilson's interval, which keeps its width at 0 and 1, with a t quantile."""
+        """Return Wilson's interval, which keeps its width at 0 and 1, with a t quantile.
+
+        After one or two errors its bound away from chance is too short (Brown, Cai and DasGupta,
+        2001), so that bound is Clopper and Pearson's.
+        """
         alpha = 2 * special.ndtr(special.stdtrit(self.df, (1 - confidence_level) / 2))
-        size = self.effective_size
-        low, high = proportion_confint(self.value * size, size, max(alpha, 1e-300), "wilson")
+        size, better = self.effective_size, max(self.value, 1 - self.value)
+        inner, outer = proportion_confint(better * size, size, max(alpha, 1e-300), "wilson")
+        if better < 1:
+            outer = max(
+                outer, 1 - special.betaincinv((1 - better) * size, better * size + 1, alpha / 2)
+            )
+        low, high = (inner, outer) if self.value >= 0.5 else (1 - outer, 1 - inner)
         return min(float(low), self.value), max(float(high), self.value)
 
     def pvalue(self, *, either_side: bool = False) -> float:

@@ -10,6 +10,8 @@ if _absent := [name for name in ("torch", "transformers", "accelerate") if not _
     )
 
 from .extraction import extract
+from .intervening import intervene
+from .patching import patch
 from .writing import likely
 
-__all__ = ["extract", "likely"]
+__all__ = ["extract", "intervene", "likely", "patch"]

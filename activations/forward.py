@@ -46,13 +46,17 @@ def rounding_tolerance(dtype: torch.dtype) -> float:
     return {torch.bfloat16: 0.1, torch.float16: 0.02}.get(dtype, 1e-3)
 
 
-def run_batch(model: Model, batch: Batch) -> torch.Tensor | None:
-    """Call the network without a cache, and return its logits, one row per place."""
+def run_batch(model: Model, batch: Batch, cache: object = None) -> torch.Tensor | None:
+    """Call the network, by default without a cache, and return its logits, one row per place."""
     accepted = inspect.signature(model.network.forward).parameters
-    no_cache = {"use_cache": False} if model.predicts or "use_cache" in accepted else {}
+    caching: dict[str, object] = {}
+    if cache is not None:
+        caching = {model.cache_argument: cache, "use_cache": True}
+    elif model.predicts or "use_cache" in accepted:
+        caching = {"use_cache": False}
     inputs = {name: tensor.to(model.device) for name, tensor in batch.inputs.items()}
     try:
-        output = model.network(**inputs, **no_cache)
+        output = model.network(**inputs, **caching)
     except torch.OutOfMemoryError as error:
         raise ProbestatsError(
             "The device ran out of memory. Lower batch_tokens= (--batch-tokens), or spread the "

@@ -25,9 +25,15 @@ class Prompt:
 
 
 class Prompter:
-    """Tokenises statements inside an optional template and chat format."""
+    """Tokenises statements inside an optional template and chat format, after (text, answer) shots."""
 
-    def __init__(self, model: Model, template: str | None = None, chat: bool = False) -> None:
+    def __init__(
+        self,
+        model: Model,
+        template: str | None = None,
+        chat: bool = False,
+        shots: Sequence[tuple[str, str]] = (),
+    ) -> None:
         parts = _PLACEHOLDER.split(_MARKER if template is None else template)
         if len(parts) != 2:
             raise ProbestatsError(
@@ -35,22 +41,23 @@ class Prompter:
             )
         if chat and not getattr(model.tokenizer, "chat_template", None):
             raise ProbestatsError(f"{model.name} has no chat template. Use template= instead.")
-        self._model, self._chat = model, chat
+        self._model, self._chat, self._shots = model, chat, shots
         self._before, self._after = parts
         self._context = model.context
         self._vocabulary = model.network.get_input_embeddings().weight.shape[0]
-        self._bare = not (chat or self._before or self._after)
+        self._bare = not (chat or shots or self._before or self._after)
         if not (self._bare or getattr(model.tokenizer, "is_fast", False)):
             raise ProbestatsError(
                 f"The tokenizer of {model.name} gives no character offsets, so a statement cannot "
                 "be found inside a template. Use its fast tokenizer, or no template."
             )
         self.template = self._before + _MARKER + self._after
-        self.chat_template = self._render(_MARKER) if chat else None
+        self._frame = self._render(_MARKER)
+        self.chat_template = self._frame if chat else None
 
-    def encode(self, texts: Sequence[str], names: Sequence[str]) -> list[Prompt]:
-        """Tokenise ``texts``; ``names`` say which row is meant in a message."""
-        rendered = [self._render(text) for text in texts]
+    def encode(self, texts: Sequence[str], names: Sequence[str], ending: str = "") -> list[Prompt]:
+        """Tokenise prompts followed by ``ending``; ``names`` say which row a message is about."""
+        rendered = [self._render(text) + ending for text in texts]
         # A chat template writes its own BOS; the tokenizer would add a second one.
         encoded = self._model.tokenizer(
             rendered,
@@ -78,8 +85,13 @@ class Prompter:
     def _render(self, text: str) -> str:
         prompt = self._before + text + self._after
         if not self._chat:
-            return prompt
-        conversation = [{"role": "user", "content": prompt}]
+            shown = (self._before + shot + self._after + answer for shot, answer in self._shots)
+            return "\n".join([*shown, prompt])
+        conversation = []
+        for shot, answer in self._shots:
+            conversation.append({"role": "user", "content": self._before + shot + self._after})
+            conversation.append({"role": "assistant", "content": answer})
+        conversation.append({"role": "user", "content": prompt})
         return str(
             self._model.tokenizer.apply_chat_template(
                 conversation, tokenize=False, add_generation_prompt=True
@@ -88,7 +100,7 @@ class Prompter:
 
     def _locate(self, text: str, rendered: str, name: str) -> tuple[int, int]:
         # Search from where it belongs: the same words may stand earlier, in a few-shot example.
-        opening = (self.chat_template or self.template).rindex(_MARKER)
+        opening = self._frame.rindex(_MARKER)
         start = rendered.find(text.strip(), opening)
         if start < 0:
             raise ProbestatsError(f"{name}: the chat template changes the statement's text.")

@@ -5,6 +5,7 @@ from .applying import apply_probe
 from .auditing.running import audit
 from .auditing.simulation import simulate
 from .auditing.worlds import World
+from .causal import effects
 from .comparing import compare
 from .components import pca
 from .cosines import alignment, cosine
@@ -14,6 +15,7 @@ from .estimators import CCSProbe, LDAProbe, LinearProbe, LogisticProbe, MassMean
 from .planning import power
 from .probing import probe
 from .transferring import transfer
+from .unsteered import few_shot
 
 __all__ = [
     "CCSProbe",
@@ -29,7 +31,9 @@ __all__ = [
     "compare",
     "cosine",
     "decompose",
+    "effects",
     "erase",
+    "few_shot",
     "pca",
     "power",
     "probe",

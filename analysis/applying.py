@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..stores import load_directions
+from ..stores.cells import as_text, binary
 from ..stores.directions import Directions, check_origin, was_trained_on
-from ..stores.errors import ProbestatsError, excerpt, spell_layers
+from ..stores.errors import ProbestatsError, excerpt, listing, spell_layers
 from ..stores.result import make_result
 from ..stores.schema import UNLABELLED
-from . import columns
 from .kernels.scores import Scorer
 from .scoring import score_metrics
-from .selection import Layers, Names, Store, as_store, select
+from .selection import FEW_GROUPS, Layers, Names, Sample, Store, as_store, select
 
 
 def apply_probe(
@@ -64,7 +65,7 @@ def apply_probe(
     name = target or fitted.get("target", "label")
     sample.parameters["target"] = name
     if target is not None or name in sample.table:
-        sample.y, _ = columns.binary(sample.column(name))
+        sample.y = _labels(sample.column(name), "1" if target else fitted.get("positive", "1"))
     for key in ("token", "span", "template", "chat_template"):
         if directions.attrs.get(key) and opened.attrs.get(key) not in (
             directions.attrs[key],
@@ -77,9 +78,7 @@ def apply_probe(
     if was_trained_on(directions, sample.table):
         sample.caution("The probe was trained on groups that are scored here, which flatters it.")
     if fitted.get("center") == "dataset":
-        sample.caveats.append(
-            "Each data set was centred on its own mean, as in the probe's training."
-        )
+        _check_centring(sample)
 
     chosen = directions.sel(layer=sample.layers)
     probes = zip(
@@ -114,3 +113,30 @@ def apply_probe(
         sample.provenance(coords, probe=fitted),
         {"score": (("statement", "layer"), scores.T)},
     )
+
+
+def _labels(values: pd.Series, positive: str) -> np.ndarray:
+    """Code a target as the probe's training did, whatever the sort order of its words here."""
+    y, _ = binary(values)
+    if positive == "1":
+        return y
+    words = values.map(as_text).where(y != UNLABELLED)
+    if words[words != positive].nunique() > 1:
+        raise ProbestatsError(
+            f"The probe was fitted to recognise {excerpt(positive)}, and {excerpt(values.name)} "
+            f"holds {listing(words.dropna().unique())} here. Use the same words."
+        )
+    return np.where(y == UNLABELLED, UNLABELLED, words == positive).astype(np.int8)
+
+
+def _check_centring(sample: Sample) -> None:
+    """A probe that centres each data set needs sets with both classes, or it scores the mixture."""
+    for name in sample.datasets:
+        y = sample.y[sample.mask(name)]
+        if len(y) < FEW_GROUPS or set(y) in ({0}, {1}):
+            raise ProbestatsError(
+                f"This probe centres each data set on its own mean, which would erase the answer "
+                f"in {excerpt(name)}: it is tiny, or of one class. Fit with center='train'."
+            )
+    note = sample.caution if (sample.y == UNLABELLED).any() else sample.caveats.append
+    note("Each data set was centred on its own mean, so scores assume that it has both classes.")

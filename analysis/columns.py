@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..stores.cells import as_text, is_blank, truth_value
+from ..stores.cells import as_text, binary, is_blank, truth_value
 from ..stores.errors import ProbestatsError, excerpt, listing
 from ..stores.schema import GROUP_COLUMNS, UNLABELLED
 from ..stores.table import find_column
@@ -22,28 +22,6 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
             f"The store has no column {excerpt(name)}. It has {listing(table.columns, 30)}."
         )
     return table[found]
-
-
-def binary(values: pd.Series) -> tuple[np.ndarray, str]:
-    """Return 1, 0 or -1 for missing, and the value that counts as 1.
-
-    Truth values keep their meaning. Of any two other values, the later in sorted order is 1.
-    """
-    codes, seen = pd.factorize(values.where(~values.map(is_blank).astype(bool)))
-    truths = [truth_value(value) for value in seen]
-    signed = set(truths) == {1, -1} and values.name != "label"
-    if None not in truths and not signed:
-        meanings, positive = truths, "1"
-    elif len(seen) <= 2:
-        last = max(seen)
-        meanings, positive = [int(value == last) for value in seen], as_text(last)
-    else:
-        raise ProbestatsError(
-            f"The column {excerpt(values.name)} is not binary: it has {len(seen)} values "
-            f"({listing(seen, 5)}). Add a two-valued column, for example with "
-            "store.assign_coords(big=store['n1'] > 75)."
-        )
-    return np.array([*meanings, UNLABELLED], dtype=np.int8)[codes], positive
 
 
 def unit_codes(
@@ -93,6 +71,7 @@ def _cells(table: pd.DataFrame, names: Sequence[str]) -> list[list[str]]:
 
 def numeric(values: pd.Series) -> np.ndarray:
     """Return a binary or continuous column as floats."""
+    values = values.infer_objects()
     if values.dtype.kind not in "fiub":
         if values.nunique() > 2 and any(truth_value(value) is None for value in values.unique()):
             raise ProbestatsError(

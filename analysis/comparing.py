@@ -119,7 +119,7 @@ def _layer_pairs(
         return [(BEST if len(own) > 1 else own[0], BEST if len(other) > 1 else other[0])]
     entries = list(layers) if isinstance(layers, Iterable) else [layers]
     pairs: list[tuple[Any, ...]] = [
-        tuple(entry) if isinstance(entry, Sequence) else (entry, entry) for entry in entries
+        tuple(np.ravel(entry)) if np.ndim(entry) else (entry, entry) for entry in entries
     ]
     if not pairs or any(
         len(pair) != 2 or pair[0] not in own or pair[1] not in other for pair in pairs

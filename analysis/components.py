@@ -104,11 +104,11 @@ class ComponentPlan:
             min(sample.store.sizes["feature"], (sample.splits.train & rows).sum(axis=1).min() - 1)
         )
         wanted = min(3, max(most, 1)) if n_components is None else n_components
-        if not 1 <= wanted <= most:
+        if wanted not in range(1, most + 1):
             raise ProbestatsError(
                 f"n_components is {wanted}, but these features and statements allow 1 to {most}."
             )
-        return cls(sample, names, rows, wanted, tests)
+        return cls(sample, names, rows, int(wanted), tests)
 
     def run_layer(self, x: np.ndarray) -> LayerComponents:
         """Fit one layer's components, and measure them on every data set."""

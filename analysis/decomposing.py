@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..stores.errors import ProbestatsError, excerpt
+from ..stores.cells import binary, truth_value
+from ..stores.errors import ProbestatsError, excerpt, listing
 from ..stores.result import Metric, make_result
-from . import columns
 from .angles import FIELLER, cosine_values
 from .kernels.joint import JointDesign, centre_within
 from .kernels.learners import class_weights
@@ -99,7 +99,12 @@ class DecompositionPlan:
 
     def __init__(self, sample: Sample, by: str, topic: str) -> None:
         self.sample, self._names = sample, {"by": by, "topic": topic}
-        polarity, _ = columns.binary(sample.column(by))
+        if not {truth_value(value) for value in sample.column(by).unique()} <= {0, 1}:
+            raise ProbestatsError(
+                f"{excerpt(by)} must be 1 or true for negated statements, and 0 or false for "
+                f"affirmative ones; it holds {listing(sample.column(by).unique(), 5)}."
+            )
+        polarity, _ = binary(sample.column(by))
         if topic == "topic" and topic not in sample.table:
             topics = pd.Series("all", index=sample.table.index)
         else:
@@ -125,6 +130,8 @@ class DecompositionPlan:
         self._blocks = np.unique(
             np.column_stack([self._cells, sample.dataset_codes[both]]), axis=0, return_inverse=True
         )[1]
+        if not (self._members @ centre_within(self._y[:, None], self._blocks) ** 2).all():
+            self._blocks = self._cells  # True and false statements came in separate files.
         self._design = JointDesign(
             self._members.T * self._y[:, None], self._blocks, self._units, sample.rng("jackknife")
         )

@@ -38,5 +38,5 @@ def split_twins(table: pd.DataFrame, units: Units) -> Iterator[str]:
 
 def _fact(text: str) -> str:
     """Reduce a statement to its content words, so that it equals its negation."""
-    words = (word for word in re.findall(r"\w+", text.casefold()) if word not in _NEGATING)
+    words = (word for word in re.findall(r"\w+(?:-\w+)*", text.casefold()) if word not in _NEGATING)
     return " ".join(sorted(_ANTONYMS.get(word, word).removesuffix("s") for word in words)) or text

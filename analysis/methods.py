@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 
+from ..stores.cells import binary
 from ..stores.errors import ProbestatsError, check_choice
 from ..stores.schema import UNLABELLED
-from . import columns
 from .estimators import (
     COLLAPSE,
     CCSProbe,
@@ -98,7 +98,7 @@ def note_collapse(sample: Sample, details: list[dict[str, np.ndarray]]) -> None:
 def _negated(table: pd.DataFrame) -> np.ndarray | None:
     if "negated" not in table:
         return None
-    values, _ = columns.binary(table["negated"])
+    values, _ = binary(table["negated"])
     return np.where(values == UNLABELLED, 0, values).astype(int)
 
 

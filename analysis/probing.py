@@ -19,6 +19,7 @@ from .scoring import FOLD_PROBES, bounds, score_metrics
 from .selection import Layers, Names, Sample, Seed, Store, resample_count, select
 
 _HALVINGS = 10
+_UNLIKE_RATES = 0.1
 
 
 def probe(
@@ -94,6 +95,12 @@ def check_probe_sample(sample: Sample) -> None:
     sample.require_classes(np.ones(len(sample.y), dtype=bool), what)
     sample.require_trainable(sample.splits.train, what)
     sample.require_centrable()
+    rates = np.bincount(sample.dataset_codes, sample.y) / np.bincount(sample.dataset_codes)
+    if np.ptp(rates) > _UNLIKE_RATES and not np.isin(rates, (0, 1)).all():
+        sample.caution(
+            f"The pooled data sets have the target in {rates.min():.0%} to {rates.max():.0%} of "
+            "their rows, so a probe can score well just by telling them apart. Probe them singly."
+        )
 
 
 def run_probe(
@@ -170,6 +177,10 @@ class ProbeRun:
         for name, scores in baseline_scores(sample, self.plan.scorer).items() if baselines else ():
             extras |= self._by_metric(f"{name}_baseline", scores)
         coords = sample.statement_coords() | {
+            **{
+                f"by_{name}": ("statement", values.to_numpy())
+                for name, values in sample.unit_columns().items()
+            },
             "target": ("statement", sample.y),
             "fold": ("statement", splits.test.argmax(axis=0)),
             "unit_code": (("statement", "slot"), sample.units.codes),
@@ -186,12 +197,21 @@ class ProbeRun:
 
     def chance_pvalues(self) -> tuple[np.ndarray, np.ndarray]:
         """Test each layer's AUROC against chance; return raw and adjusted p-values."""
+        by_score = np.array([layer.scores["auroc"].pvalue() for layer in self.layers])
         if self.plan.permuted is None:
             # Crossed units have no exchangeable labels, and n_resamples=0 asks for no refits.
-            raw = np.array([layer.scores["auroc"].pvalue() for layer in self.layers])
-            return raw, multiplicity.holm(raw)
+            return by_score, multiplicity.holm(by_score)
         null = np.array([layer.null for layer in self.layers])
-        return multiplicity.permutation_pvalues(null[:, METRICS.index("auroc")])
+        raw, adjusted = multiplicity.permutation_pvalues(null[:, METRICS.index("auroc")])
+        if not self._shuffles_inside:
+            return raw, adjusted
+        # Paraphrases within a group are not exchangeable; the score test does not need that.
+        return np.maximum(raw, by_score), np.maximum(adjusted, multiplicity.holm(by_score))
+
+    @property
+    def _shuffles_inside(self) -> bool:
+        sample = self.sample
+        return resampling.shuffles_inside(sample.y, sample.units, sample.dataset_codes)
 
     def _across_layers(self, metric: str) -> dict[str, Any]:
         level, rng = self.sample.confidence_level, self.sample.rng("bands")
@@ -210,13 +230,20 @@ class ProbeRun:
         if null.shape[2] > 1:
             for number, metric in enumerate(METRICS):
                 further[metric]["shuffled_baseline"] = null[:, number, 1:].mean(axis=1)
-        if 1 / null.shape[2] > 1 - self.sample.confidence_level:
-            self.sample.caution(
-                f"With {null.shape[2] - 1} permutations no p-value can fall below "
-                f"{1 / null.shape[2]:.2g}, so nothing can be significant. Raise n_resamples."
+        # The real labels are the first row; every draw that repeats them ties with it.
+        floor = (self.plan.permuted == self.sample.y).all(axis=1).mean()
+        if floor > 1 - self.sample.confidence_level:
+            cause = (
+                "Raise n_resamples" if floor * null.shape[2] < 2 else "Few groups can trade labels"
             )
+            self.sample.caution(
+                f"With these permutations no p-value can fall below {floor:.2g}, so nothing can be "
+                f"significant. {cause}; n_resamples=0 uses the score test instead."
+            )
+        both = ", or the score test if it is weaker" * self._shuffles_inside
         return (
-            "labels are unrelated to the activations (permutation with refits; max-T over layers)"
+            "within each data set, labels are unrelated to the activations (permutation with "
+            f"refits and max-T over layers{both})"
         )
 
     def _directions(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from .kernels.multiplicity import holm
 from .kernels.scores import METRICS, Score, paired_difference
 
 WILSON = "Wilson score, on the group-robust effective sample size"
+SKEWED_T = "group-robust t, allowing for skew"
 FOLD_PROBES = "the cross-validated probes as fitted, on new groups"
 PAIRED = "paired t, group-robust, with the variance doubled for cross-validation"
 

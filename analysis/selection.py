@@ -14,15 +14,16 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..stores import open_store
+from ..stores.cells import as_text, binary
 from ..stores.errors import (
     ProbestatsError,
-    StoreError,
     check_choice,
     excerpt,
     listing,
     spell_layers,
     warn,
 )
+from ..stores.reader import check_complete
 from ..stores.result import Provenance
 from ..stores.saving import check_activations
 from ..stores.schema import CORE_COLUMNS, IDENTITY, UNLABELLED, check_finite, fingerprint, table_of
@@ -86,6 +87,12 @@ class Sample:
     def column(self, name: str) -> pd.Series:
         """Return a column of the selected rows."""
         return columns.column(self.table, name)
+
+    def unit_columns(self) -> dict[str, pd.Series]:
+        """Return the columns other than ``group`` that were named as the units."""
+        named = self.parameters["groups"] or []
+        found = map(self.column, [named] if isinstance(named, str) else named)
+        return {str(values.name): values for values in found if values.name != "group"}
 
     def mask(self, datasets: Names) -> np.ndarray:
         """Mark the rows of the named data sets."""
@@ -197,9 +204,11 @@ class Sample:
         return Provenance(
             attributes={
                 **{key: value for key, value in origin.items() if value is not None},
-                "store_fingerprint": fingerprint(self.store),
+                "store_fingerprint": fingerprint(self.store)
+                if self.layers
+                else self.store.attrs.get("job"),
                 "datasets": self.datasets,
-                "seed": self.parameters["rng"],
+                "seed": self.parameters.get("rng"),
             },
             parameters={**self.parameters, **parameters},
             caveats=self.caveats,
@@ -231,6 +240,7 @@ def select(
     if center is not None:
         check_choice("center", center, ("train", "dataset"))
     table = table_of(opened)
+    table["dataset"] = table["dataset"].map(as_text)
     keep = np.array(table["dataset"].isin(_known(datasets, list(table["dataset"].unique()))))
     parameters: dict[str, Any] = {
         "groups": groups if groups is None or isinstance(groups, str) else list(groups),
@@ -241,7 +251,7 @@ def select(
     y = np.full(len(table), UNLABELLED, dtype=np.int8)
     absent = {}
     if target is not None:
-        y[keep], positive = columns.binary(columns.column(table, target)[keep])
+        y[keep], positive = binary(columns.column(table, target)[keep])
         parameters |= {"target": target, "positive": positive}
         absent[target] = y == UNLABELLED
     absent |= {name: columns.missing(columns.column(table, name)) for name in complete}
@@ -274,6 +284,20 @@ def select(
     return sample
 
 
+def select_rows(
+    source: object, table: pd.DataFrame, *, groups: Names, confidence_level: float
+) -> Sample:
+    """Make a sample of the statements in outcomes, which have no activations."""
+    check_level(confidence_level)
+    codes, unit, _ = columns.unit_codes(table, groups)
+    parameters = {"target": "label", "groups": groups, "confidence_level": confidence_level}
+    origin = xr.Dataset(attrs=source.attrs if isinstance(source, xr.Dataset) else {})
+    y = table["label"].to_numpy()
+    sample = Sample(origin, np.arange(len(table)), table, [], y, Units(codes), unit, parameters)
+    _note_dependence(sample)
+    return sample
+
+
 def as_store(store: Store) -> xr.Dataset:
     """Open a path, and refuse what is not a finished store of activations."""
     opened = open_store(store) if isinstance(store, str | os.PathLike) else store
@@ -282,8 +306,7 @@ def as_store(store: Store) -> xr.Dataset:
             f"A {type(opened).__name__} is not a store. Wrap arrays with stores.from_arrays()."
         )
     check_activations(opened)
-    if opened["activations"].attrs.get("complete") is False:
-        raise StoreError("The store is unfinished. Run the same extract command again to resume.")
+    check_complete(opened)
     return opened
 
 
@@ -346,5 +369,13 @@ def _note_dependence(sample: Sample) -> None:
                 "group joins two different statements. If some are related, the intervals are "
                 "too narrow; name what relates them with groups= (--group)."
             )
+    cells = pd.Series(np.unique(units.codes, axis=0, return_inverse=True)[1])
+    parted = cells.groupby(table["group"]).nunique().gt(1)
+    if parted.any() and sample.parameters["groups"] is not None:
+        sample.caution(
+            f"The unit ({sample.unit}) cuts through {parted.sum()} of the store's groups, such as "
+            f"{excerpt(parted.idxmax())}. If their statements are related, scores are flattered "
+            "and intervals too narrow."
+        )
     for message in split_twins(table, units):
         sample.caution(message)

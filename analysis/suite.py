@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,15 @@ import xarray as xr
 
 from ..stores.errors import ProbestatsError, StoreError, warn
 from ..stores.progress import progress_bar
+from .causal import effects
 from .components import pca
 from .cosines import alignment, cosine
 from .decomposing import decompose
+from .outcome_table import opened, read_outcomes
 from .probing import probe
 from .selection import Layers, Names, Sample, Seed, Store, as_seed, resample_count, select
 from .transferring import transfer
+from .unsteered import few_shot
 
 _REFITTED_LAYERS = 4
 
@@ -35,6 +39,7 @@ def run_suite(
     *,
     target: str = "label",
     full: bool = False,
+    outcomes: Sequence[Path] = (),
     datasets: Names = None,
     layers: Layers = None,
     groups: Names = "group",
@@ -59,6 +64,13 @@ def run_suite(
     common |= {"layers": sample.layers, "datasets": sample.datasets, "workers": workers}
     steps = _steps(sample, target, full, n_resamples)
     suite = Suite({}, [])
+    for number, path in enumerate(outcomes, start=1):
+        source, name = opened(path), f"{number} {path.stem}"
+        is_patches = isinstance(source, xr.Dataset) and "patched" in source
+        if not is_patches:
+            suite.results[f"few shot {name}"] = few_shot(source, confidence_level=confidence_level)
+        if is_patches or read_outcomes(source).conditions:
+            suite.results[f"effects {name}"] = effects(source, confidence_level=confidence_level)
     with progress_bar("Analysing", len(steps), show=progress) as advance:
         for name, (analysis, options) in steps.items():
             try:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from . import analyses, data, models, studies, validity
+from . import analyses, causal, data, models, studies, validity
 from .output import note
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     *(studies.demo, data.statements, models.extract, models.likely, data.info, studies.analyze),
     *(analyses.pca, analyses.probe, analyses.transfer, analyses.cosine, analyses.alignment),
     *(analyses.decompose, analyses.erase, analyses.compare, analyses.apply),
+    *(causal.intervene, causal.patch, causal.effects),
     *(validity.power, validity.audit),
 ):
     app.command()(command)

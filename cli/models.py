@@ -12,7 +12,7 @@ from .output import check_outputs, emit, note
 def extract(
     model: o.Model,
     sources: o.Sources,
-    output: Annotated[Path, Option("-o", "--output", help="The store's folder.", metavar="STORE")],
+    output: o.NewStore,
     layers: o.Layers = None,
     site: Annotated[str, Option(help="residual, attention or mlp.")] = "residual",
     token: Annotated[
@@ -22,7 +22,7 @@ def extract(
         str | None, Option(help="Whether --token counts in the 'prompt' or the 'statement'.")
     ] = None,
     template: Annotated[str | None, Option(help="A prompt with {statement} in it.")] = None,
-    chat: Annotated[bool, Option("--chat", help="Use the model's chat template.")] = False,
+    chat: o.Chat = False,
     logprob: Annotated[
         bool | None, Option(help="Record log-probabilities. By default, if the last layer is run.")
     ] = None,
@@ -38,14 +38,12 @@ def extract(
     dtype: o.Dtype = None,
     revision: o.Revision = None,
     trust_remote_code: o.TrustRemoteCode = False,
-    blocks: Annotated[str | None, Option(help="The path of the model's list of blocks.")] = None,
+    blocks: o.Blocks = None,
     module: Annotated[
         str | None, Option(help="The path of the module to read in each block.")
     ] = None,
-    batch_tokens: Annotated[int | None, Option(help="Tokens per forward pass.", min=1)] = None,
-    share_prefixes: Annotated[
-        bool, Option(help="Compute common openings once, where safe.")
-    ] = True,
+    batch_tokens: o.BatchTokens = None,
+    share_prefixes: o.SharePrefixes = True,
     overwrite: o.Overwrite = False,
     discard_unfinished: Annotated[
         bool, Option("--discard-unfinished", help="Drop data sets that a run left incomplete.")

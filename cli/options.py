@@ -90,6 +90,13 @@ TrustRemoteCode = Annotated[
 ]
 
 
+Blocks = Annotated[str | None, _text("The path of the model's list of blocks.", "--blocks")]
+BatchTokens = Annotated[int | None, Option(help="Tokens per forward pass.", min=1)]
+SharePrefixes = Annotated[bool, Option(help="Compute common openings once, where safe.")]
+Chat = Annotated[bool, Option("--chat", help="Use the model's chat template.")]
+NewStore = Annotated[Path, Option("-o", "--output", help="The store's folder.", metavar="STORE")]
+
+
 def layer_list(spelled: str | None) -> list[int] | None:
     """Read "12,14-20"."""
     if spelled is None or spelled == "all":

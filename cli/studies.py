@@ -22,6 +22,10 @@ def analyze(
     full: Annotated[
         bool, Option("--full", help="Add resampling with refits, LDA, CCS and TTPD.")
     ] = False,
+    outcomes: Annotated[
+        list[Path] | None,
+        Option(help="Outcomes of intervene or patch to include. Repeatable.", metavar="PATH"),
+    ] = None,
     datasets: o.Datasets = None,
     layers: o.Layers = None,
     group: o.Group = None,
@@ -46,6 +50,7 @@ def analyze(
         store,
         target=target,
         full=full,
+        outcomes=outcomes or (),
         n_resamples=n_resamples,
         rng=seed,
         workers=workers,

@@ -1,5 +1,6 @@
 """Figures and the HTML report. Nothing here computes a statistic."""
 
+from .causal_figures import plot_dose_response, plot_effects, plot_patching
 from .figures import (
     plot_alignment,
     plot_cosine,
@@ -14,6 +15,9 @@ __all__ = [
     "plot_alignment",
     "plot_cosine",
     "plot_decomposition",
+    "plot_dose_response",
+    "plot_effects",
+    "plot_patching",
     "plot_pca",
     "plot_probe",
     "plot_transfer",

@@ -99,14 +99,28 @@ def plot_transfer(
     *,
     layer: int | None = None,
     metric: str = "accuracy",
+    few_shot: xr.Dataset | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the train-by-test matrix of a layer, by default the middle one, with its intervals."""
+    """Draw the train-by-test matrix of a layer, by default the middle one, with its intervals.
+
+    A result of `analysis.few_shot` adds the model's own answers as a last row.
+    """
     layer = _middle(check_result(result, "transfer")) if layer is None else layer
-    found, ax = pick(result, layer=layer, metric=metric).transpose("train", "test"), axes(ax)
+    triple = ["estimate", "ci_low", "ci_high"]
+    found, ax = pick(result, layer=layer, metric=metric)[triple].reset_coords(drop=True), axes(ax)
+    if few_shot is not None:
+        own = pick(check_result(few_shot, "few_shot"), metric=metric)[triple].reset_coords(
+            drop=True
+        )
+        row = own.reindex(test=found["test"]).expand_dims(train=["the model, few-shot"])
+        found = xr.concat([found, row], "train")
+    found = found.transpose("train", "test")
     values = found["estimate"].to_numpy()
     image = ax.imshow(values, cmap="RdBu", vmin=0, vmax=1, aspect="auto")
     for cell, value in np.ndenumerate(values):
+        if np.isnan(value):
+            continue
         low, high = (
             f"{found[name].to_numpy()[cell]:.2f}".removeprefix("0")
             for name in ("ci_low", "ci_high")

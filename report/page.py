@@ -13,6 +13,7 @@ from ..stores.errors import ProbestatsError
 from ..stores.folder import PathLike, resolve, write_file
 from ..stores.result import check_result
 from . import sections, tables
+from .parts import subject
 
 _SIGNATURE = b'<meta name="generator" content="probestats">'
 _MOST_ROWS = 800
@@ -84,9 +85,7 @@ def _caveats(results: list[xr.Dataset]) -> list[str]:
 
 def _name(result: xr.Dataset) -> str:
     method = result.attrs.get("parameters", {}).get("method", "").replace("_", "-")
-    return (
-        f"{method} {result.attrs.get('analysis', 'result')} on {sections.subject(result)}".strip()
-    )
+    return f"{method} {result.attrs.get('analysis', 'result')} on {subject(result)}".strip()
 
 
 def _details(result: xr.Dataset) -> dict[str, Any]:

@@ -2,47 +2,24 @@
 
 from __future__ import annotations
 
-import base64
-import io
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ..stores.errors import spell_layers
 from . import figures
+from .causal_sections import interventions, patches
+from .parts import Section, picture, subject, target_of
 from .style import level, plain
 
 _PCA_LAYERS = 6
 _MOST_CURVES = 6
 _UNBALANCED = 0.1
-
-Panel = Callable[[Axes], object]
-
-
-@dataclass(frozen=True)
-class Picture:
-    """A PNG as base64, with its caption."""
-
-    data: str
-    caption: str
-
-
-@dataclass(frozen=True)
-class Section:
-    """A heading, what it shows, its pictures, and the results whose tables follow."""
-
-    title: str
-    text: str
-    results: Sequence[xr.Dataset]
-    pictures: list[Picture] = field(default_factory=list)
-    overview: pd.DataFrame | None = None
 
 
 def build(results: Sequence[xr.Dataset]) -> Iterator[Section]:
@@ -57,28 +34,6 @@ def build(results: Sequence[xr.Dataset]) -> Iterator[Section]:
                 if kind in _BUILDERS
                 else Section(kind.replace("_", " ").capitalize(), "", found)
             )
-
-
-def subject(result: xr.Dataset) -> str:
-    """Name a result by its data sets, and by its target if that is not the label."""
-    target = _target(result)
-    return "+".join(result.attrs.get("datasets", ())) + (
-        f" ({target})" if target != "label" else ""
-    )
-
-
-def picture(
-    panels: Sequence[Panel], caption: str, columns: int = 2, size: tuple[float, float] = (5.2, 3.5)
-) -> Picture:
-    """Draw panels on a grid."""
-    columns = min(columns, len(panels))
-    rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
-    for number, panel in enumerate(panels, start=1):
-        panel(figure.add_subplot(rows, columns, number))
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
-    return Picture(base64.b64encode(buffer.getvalue()).decode(), caption)
 
 
 def _probes(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
@@ -131,7 +86,9 @@ def _probe_overview(result: xr.Dataset, metric: str) -> dict[str, str]:
 
 
 def _components(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> Section:
-    targets = [_target(result) for result in everything if result.attrs.get("analysis") == "probe"]
+    targets = [
+        target_of(result) for result in everything if result.attrs.get("analysis") == "probe"
+    ]
     pictures = []
     for result in results:
         layers = np.atleast_1d(result["layer"])
@@ -156,9 +113,16 @@ def _pca_panel(result: xr.Dataset, layer: int, color: str, legend: bool, ax: Axe
     figures.plot_pca(result, layer=layer, color=color, legend=legend, ax=ax)
 
 
-def _transfers(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
+def _transfers(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> Section:
     pictures = []
     for result in results:
+        answers = [
+            other.reset_coords(drop=True)
+            for other in everything
+            if other.attrs.get("analysis") == "few_shot"
+            and other.attrs.get("model") in (None, result.attrs.get("model"))
+        ]
+        few_shot = xr.concat(answers, "test").drop_duplicates("test") if answers else None
         scores = result["estimate"].sel(metric="auroc")
         own = [
             scores.sel(train=name, test=name)
@@ -169,9 +133,13 @@ def _transfers(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
         if own and "layer" in result.dims:
             layer = int(result["layer"][np.mean(own, axis=0).argmax()])
             why = "where the diagonal is highest, which makes the diagonal a little optimistic"
-        size = (2.9 + 0.75 * result.sizes["test"], 1.6 + 0.45 * result.sizes["train"])
+        size = (
+            2.9 + 0.75 * result.sizes["test"],
+            1.6 + 0.45 * (result.sizes["train"] + len(answers)),
+        )
         panels = [
-            partial(_transfer_panel, result, layer, metric) for metric in ("accuracy", "auroc")
+            partial(_transfer_panel, result, layer, metric, few_shot)
+            for metric in ("accuracy", "auroc")
         ]
         centred = result.attrs["parameters"]["center"] == "dataset"
         caption = (
@@ -187,8 +155,10 @@ def _transfers(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
     )
 
 
-def _transfer_panel(result: xr.Dataset, layer: int | None, metric: str, ax: Axes) -> None:
-    figures.plot_transfer(result, layer=layer, metric=metric, ax=ax)
+def _transfer_panel(
+    result: xr.Dataset, layer: int | None, metric: str, few_shot: xr.Dataset | None, ax: Axes
+) -> None:
+    figures.plot_transfer(result, layer=layer, metric=metric, few_shot=few_shot, ax=ax)
 
 
 def _alignments(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
@@ -263,10 +233,6 @@ def _cosine_caption(result: xr.Dataset) -> str:
     )
 
 
-def _target(result: xr.Dataset) -> str:
-    return str(result.attrs.get("parameters", {}).get("target", "label"))
-
-
 _BUILDERS: dict[str, Callable[[list[xr.Dataset], Sequence[xr.Dataset]], Section]] = {
     "probe": _probes,
     "pca": _components,
@@ -274,4 +240,6 @@ _BUILDERS: dict[str, Callable[[list[xr.Dataset], Sequence[xr.Dataset]], Section]
     "alignment": _alignments,
     "decompose": _decompositions,
     "cosine": _cosines,
+    "effects": interventions,
+    "patching": patches,
 }

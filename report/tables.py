@@ -31,7 +31,8 @@ def brief(result: xr.Dataset) -> pd.DataFrame:
     """Return the columns of a summary that people read; the CSV has them all."""
     frame = summary(result)
     shown = [name for name in _SHOWN if name in frame and frame[name].notna().any()]
-    return frame[[*result["estimate"].dims, *shown]]
+    run = frame[["estimate", "ci_low"]].notna().any(axis="columns")
+    return frame.loc[run, [*result["estimate"].dims, *shown]]
 
 
 def reading_notes(result: xr.Dataset) -> list[str]:
@@ -43,7 +44,9 @@ def reading_notes(result: xr.Dataset) -> list[str]:
         words.setdefault(tuple(key), []).append(metric)
     counts = np.unique(result["n_groups"])
     groups = f"{counts[0]}" if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+    suggested = result.attrs.get("suggested_layers")
     return [
+        *([] if suggested is None else [f"Suggested layers: {suggested or 'none'}."]),
         f"{100 * float(result['confidence_level']):g}% intervals over {groups} groups "
         f"(unit: {result['unit'].item()}).",
         *(

@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .errors import ProbestatsError, excerpt, listing
+from .schema import UNLABELLED
+
 _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y"), 1),
     **dict.fromkeys(("false", "f", "no", "n"), 0),
@@ -47,6 +50,28 @@ def truth_value(value: Any) -> int | None:
     if whole in ("1", "+1", "0", "-1") and not decimals.strip("0"):
         return int(whole)
     return None
+
+
+def binary(values: pd.Series) -> tuple[np.ndarray, str]:
+    """Return 1, 0 or -1 for missing, and the value that counts as 1.
+
+    Truth values keep their meaning, and -1 is missing in ``label`` alone.
+    Of any two other values, the later in sorted order is 1.
+    """
+    codes, seen = pd.factorize(values.where(~values.map(is_blank).astype(bool)))
+    truths = [truth_value(value) for value in seen]
+    if None not in truths and (values.name == "label" or UNLABELLED not in truths):
+        meanings, positive = truths, "1"
+    elif len(seen) <= 2:
+        last = max(seen, key=as_text if any(isinstance(v, str) for v in seen) else float)
+        meanings, positive = [int(value == last) for value in seen], as_text(last)
+    else:
+        raise ProbestatsError(
+            f"The column {excerpt(values.name)} is not binary: it has {len(seen)} values "
+            f"({listing(seen, 5)}). Add a two-valued column, for example with "
+            "store.assign_coords(big=store['n1'] > 75)."
+        )
+    return np.array([*meanings, UNLABELLED], dtype=np.int8)[codes], positive
 
 
 def plain_column(values: Iterable[Any]) -> np.ndarray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,11 @@ import xarray as xr
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as serialise
 
+from .cells import as_text
 from .errors import ProbestatsError, excerpt
 from .folder import PathLike, resolve, write_file
 from .reader import open_store
-from .schema import FORMAT, FORMAT_VERSION, json_attributes
+from .schema import FORMAT, FORMAT_VERSION, json_attributes, table_of
 
 Directions = xr.Dataset | PathLike
 _ORIGIN = ("model", "n_blocks", "site", "module")
@@ -56,9 +57,10 @@ def load_directions(source: Directions) -> xr.Dataset:
         )
     found = source[["direction", "intercept"]]
     if "text" in source.coords:
-        found = found.assign_attrs(
-            trained_on=_digests(source["text"].values, source["group"].values)
-        )
+        table = table_of(source)
+        units = [name.removeprefix("by_") for name in table if name.startswith("by_")]
+        table = table.rename(columns={f"by_{name}": name for name in units})
+        found = found.assign_attrs(trained_on=_digests(table, units), trained_by=units)
     found = (found if "layer" in found.dims else found.expand_dims("layer")).reset_coords(drop=True)
     if not all(np.isfinite(variable).all() for variable in found.data_vars.values()):
         raise ProbestatsError(
@@ -68,7 +70,7 @@ def load_directions(source: Directions) -> xr.Dataset:
 
 
 def check_origin(directions: xr.Dataset, target: Mapping[Any, Any], width: int) -> None:
-    """Refuse to apply directions to activations of another model, site or width."""
+    """Refuse to apply directions, or a store's statistics, to another model, site or width."""
     made = directions.attrs
     # Casting changes the fingerprint, so across dtypes the name has to do.
     by_weights = made.get("weights_fingerprint") and made.get("dtype") == target.get("dtype")
@@ -88,15 +90,19 @@ def check_origin(directions: xr.Dataset, target: Mapping[Any, Any], width: int) 
 
 
 def was_trained_on(directions: xr.Dataset, table: pd.DataFrame) -> bool:
-    """Say whether any of a table's statements or groups helped to fit the directions."""
-    trained = set(directions.attrs.get("trained_on", ()))
-    return not trained.isdisjoint(_digests(table["text"], table["group"]))
+    """Say whether any of a table's statements, groups or units helped to fit the directions."""
+    units = [name for name in directions.attrs.get("trained_by", ()) if name in table]
+    return not set(directions.attrs.get("trained_on", ())).isdisjoint(_digests(table, units))
 
 
-def _digests(texts: Iterable[str], groups: Iterable[str]) -> list[str]:
-    """Hash statements and groups, so that a shared file can know them without showing them."""
-    # Groups that are mere numbers would match between unrelated files.
-    named = {*texts, *(group for group in groups if not str(group).isdigit())}
+def _digests(table: pd.DataFrame, units: list[str]) -> list[str]:
+    """Hash statements and units, so that a shared file can know them without showing them."""
+    named = set(table["text"])
+    for name in ("group", *units):
+        given = table[table[name].notna()]
+        # Units that are mere numbers would match between unrelated files.
+        pairs = zip(given["dataset"], map(as_text, given[name]), strict=True)
+        named |= {f"{dataset}/{unit}" if unit.isdigit() else unit for dataset, unit in pairs}
     return sorted(hashlib.sha256(str(value).encode()).hexdigest()[:12] for value in named)
 
 

@@ -27,7 +27,7 @@ _ATTEMPTS = 5
 
 
 def open_store(path: PathLike, *, finished_only: bool = False) -> xr.Dataset:
-    """Open activations or a result that were saved as Zarr. Needs no torch.
+    """Open activations, outcomes or a result that were saved as Zarr. Needs no torch.
 
     Columns are read at once; activations are read, and their checksums tested, when used.
 
@@ -44,6 +44,7 @@ def open_store(path: PathLike, *, finished_only: bool = False) -> xr.Dataset:
         If the store is absent, damaged, unfinished or of a newer format.
     """
     store, committed = read_store(resolve(path))
+    check_complete(store, path)
     if committed is None or committed == store.sizes["statement"]:
         return store
     names = store["dataset"].to_numpy()
@@ -56,6 +57,13 @@ def open_store(path: PathLike, *, finished_only: bool = False) -> xr.Dataset:
         f"{listing(pd.unique(names[committed:]))}). Run the same extract command again to "
         f"resume.{hint if finished else ''}"
     )
+
+
+def check_complete(store: xr.Dataset, name: object = "The store") -> None:
+    """Refuse outcomes that a run has not finished, and such activations opened by plain xarray."""
+    marks = store["activations"].attrs if "activations" in store else store.attrs
+    if marks.get("complete") is False:
+        raise StoreError(f"{name} is unfinished. Run the same command again to resume.")
 
 
 def read_store(path: Path) -> tuple[xr.Dataset, int | None]:

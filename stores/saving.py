@@ -15,9 +15,11 @@ from .errors import ProbestatsError
 from .reader import open_store
 from .schema import CHUNK_ROWS, CORE_COLUMNS, DIMS, check_finite, header, json_attributes
 
+_KINDS = {"activations": "activations", "p_true": "outcomes", "patched": "patches"}
+
 
 def save(store: xr.Dataset, path: folder.PathLike, *, overwrite: bool = False) -> xr.Dataset:
-    """Save activations or a result as Zarr, and return the saved copy, opened.
+    """Save activations, outcomes or a result as Zarr, and return the saved copy, opened.
 
     The copy is written beside ``path`` and then renamed, so an interruption leaves what was
     there, and a store may be saved onto the folder that it is being read from.
@@ -33,26 +35,26 @@ def save(store: xr.Dataset, path: folder.PathLike, *, overwrite: bool = False) -
     """
     if not isinstance(store, xr.Dataset):
         raise ProbestatsError(f"save() takes an xarray Dataset, not a {type(store).__name__}.")
-    has_activations = "activations" in store.data_vars
-    if has_activations:
+    if "activations" in store.data_vars:
         check_activations(store)
-    kind = "activations" if has_activations else "result"
-    stamp = header(kind)
-    attributes = {
-        **store.attrs,
-        **stamp,
-        "versions": store.attrs.get("versions", stamp["versions"]),
-    }
     target = folder.resolve(path)
     with folder.locked(target):
         folder.check_replaceable(target, overwrite)
-        with folder.staged(target) as draft:
-            group = create_group(draft, attributes)
-            marks = write_variables(group, store)
-            if has_activations:
-                _copy_activations(group, store, marks)
-            encoding.commit(group)
+        write_store(store, target)
     return open_store(target)
+
+
+def write_store(store: xr.Dataset, path: Path) -> None:
+    """Put a Dataset in the place of whatever is at ``path``. The caller holds the lock."""
+    kinds = (kind for variable, kind in _KINDS.items() if variable in store.data_vars)
+    stamp = header(next(kinds, "result"))
+    versions = store.attrs.get("versions", stamp["versions"])
+    with folder.staged(path) as draft:
+        group = create_group(draft, {**store.attrs, **stamp, "versions": versions})
+        marks = write_variables(group, store)
+        if "activations" in store.data_vars:
+            _copy_activations(group, store, marks)
+        encoding.commit(group)
 
 
 def check_activations(store: xr.Dataset) -> None:

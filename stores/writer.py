@@ -31,7 +31,9 @@ class StoreWriter:
     def __init__(self, path: Path) -> None:
         store, committed = read_store(path)
         if committed is None:
-            raise StoreError(f"{path} holds a result, not activations. Choose another path.")
+            raise StoreError(
+                f"{path} holds outcomes or a result, not activations. Choose another path."
+            )
         self.path = path
         self.store = store
         self.committed = committed

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from ...stores.errors import ProbestatsError, ProbestatsWarning, check_choice
 from ...stores.progress import progress_bar
 from ..selection import Seed, as_seed
-from . import geometry_checks, probe_checks
+from . import causal_checks, geometry_checks, probe_checks
 from .probe_checks import Batch
 from .tally import Tally
 from .worlds import WORLDS
@@ -29,6 +29,17 @@ _LAYERED = (
     "noise",
     "tiny",
     "twins",
+    "uneven",
+    "crossed",
+    "rare",
+    "separable",
+)
+_ANSWERED = (
+    "weak",
+    "clustered",
+    "noise",
+    "tiny",
+    "heavy-clustered",
     "uneven",
     "crossed",
     "rare",
@@ -60,6 +71,12 @@ CHECKS = {
     "alignment": Check(geometry_checks.check_alignment, _CLOSED_FORM),
     "decompose": Check(geometry_checks.check_decomposition, _CLOSED_FORM),
     "erase": Check(probe_checks.check_erasure, _REFITTED, batch_size=10),
+    "effects": Check(causal_checks.check_effects, _CLOSED_FORM, _ANSWERED, 50),
+    "patching": Check(
+        causal_checks.check_patching,
+        _CLOSED_FORM,
+        ("tiny", "clustered", "heavy-clustered", "uneven", "crossed"),
+    ),
     **{
         method: Check(partial(probe_checks.check_refitted, method=method), _REFITTED, batch_size=10)
         for method in ("logistic", "lda")

@@ -208,7 +208,9 @@ def _table(
         for negated in range(1 + twinned):
             block = 2 * topic + negated * (not linked)
             units.append(codes + block * world.rows)
-            facts.append(np.arange(len(y)) + block * 2 * world.rows)
+            facts.append(
+                np.arange(len(y)) // (4 if world.groups == "nested" else 1) + block * 2 * world.rows
+            )
             columns = {"label": y ^ negated, "other": other ^ negated, "negated": negated}
             names = {"topic": f"topic{topic}", "dataset": "neg_" * negated + f"topic{topic}"}
             parts.append(pd.DataFrame(columns | names))
@@ -225,7 +227,10 @@ def _table(
     if not linked:
         return table, [(1.0, own)]
     shared = (0.5 if world.groups == "crossed" else 0.5**0.5, unit)
-    return table, [shared, (0.5, fact), (0.5, own)] if twinned else [shared, (0.5**0.5, own)]
+    return table, [shared, (0.5, fact), (0.5, own)] if twinned or world.groups == "nested" else [
+        shared,
+        (0.5**0.5, own),
+    ]
 
 
 def _facts(
@@ -247,6 +252,9 @@ def _facts(
         # Sizes from 1 to about 25. Every other group has one label, and the rest are mixed.
         codes = np.repeat(rows, rng.geometric(1 / 5, size))[:size]
         y = np.where(codes % 2, labels(codes.max() + 1)[codes], y)
+    elif world.groups == "nested":
+        codes, together = rows // 12, rows // 4
+        y = (together % 3 == 0).astype(int)
     elif world.groups == "crossed":
         codes = np.argwhere(~np.eye(round(0.5 + np.sqrt(size + 0.25)), dtype=bool))
         y, together = (codes[:, 0] > codes[:, 1]).astype(int), np.arange(len(codes))

@@ -10,7 +10,7 @@ import numpy as np
 from ...stores.errors import ProbestatsError, check_choice
 
 SPECTRA = ("real", "flat", "power", "spike")
-GROUPINGS = ("rows", "pairs", "fours", "twins", "uneven", "crossed")
+GROUPINGS = ("rows", "pairs", "fours", "twins", "uneven", "nested", "crossed")
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,9 @@ class World:
         "gaussian", or "t" with 5 degrees of freedom.
     groups
         "rows" (independent), "pairs" (one true, one false), "fours" (one label), "twins" (a row
-        in each of two data sets, with opposite labels), "uneven", or "crossed" (ordered pairs of
-        entities). Related rows share half of their noise.
+        in each of two data sets, with opposite labels), "uneven", "nested" (three facts, one true,
+        in four paraphrases each), or "crossed" (ordered pairs of entities).
+        Related rows share half of their noise.
     balance
         The share of true statements, where the grouping leaves it free.
     signal, cosine
@@ -90,6 +91,7 @@ WORLDS = {
     "pairs": World(200, 256, groups="pairs", signal=0.5, cosine=0.8, agreement=0.7),
     "twins": World(300, 256, groups="twins", signal=0.6, cosine=-0.7),
     "uneven": World(400, 128, groups="uneven", signal=0.6, cosine=0.3, agreement=0.7),
+    "nested": World(360, 128, groups="nested", signal=0.6, cosine=0.3),
     "crossed": World(380, 128, groups="crossed", signal=0.8, cosine=0.5),
     "rare": World(300, 256, balance=0.1, signal=0.7, cosine=0.3),
     "rare-clustered": World(600, 64, "power", groups="fours", balance=0.1, signal=0.9),

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 from scipy.special import expit, logit
 from sklearn.decomposition import PCA
 
+from .means import Mean
 from .resampling import Splits
-from .scores import t_quantile, training_noise
+from .scores import training_noise
 from .units import Units
 
 
@@ -82,13 +82,7 @@ def _share(
     influence = units.influence((part - share * totals) / totals.sum(), totals)
     if not 1e-12 < share < 1 - 1e-9 or not influence.any():
         return share, share, share
-    error = np.linalg.norm(influence)
-    skew, kurtosis = (((influence / error) ** power).sum() for power in (3, 4))
-    # Squares have heavy tails, which make their variance less certain than the unit count says,
-    excess = max(kurtosis - 1 / units.n_units, 1e-12)
-    t = t_quantile(confidence_level, min(units.degrees_of_freedom(np.ones(len(part))), 2 / excess))
-    # and they are skewed: Johnson's term lengthens the interval on the side of the long tail.
-    shift = skew * (2 * stats.norm.ppf((1 + confidence_level) / 2) ** 2 + 1) / 6
-    reach = np.array([min(shift, 0) - t, max(shift, 0) + t])
+    mean = Mean(share, influence, units.degrees_of_freedom(np.ones(len(part))))
+    reach, error = mean.reach(confidence_level), mean.error
     low, high = expit(logit(share) + reach * np.sqrt(inflation) * error / (share * (1 - share)))
     return share, float(low), float(high)

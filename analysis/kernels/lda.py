@@ -53,12 +53,12 @@ class ShrinkageLDA(Learner):
 
     def _solve(self, labels: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         covariance = self._covariance(mask)
-        ones, zeros = (side @ self.x for side in class_weights(labels, mask[None]))
+        ones, zeros = (side @ (self.x - self.origin) for side in class_weights(labels, mask[None]))
         solved = covariance.power(ones - zeros, -1)
         directions = solved * _within_scale(
             solved, ones - zeros, labels[:, mask].mean(axis=1), covariance
         )
-        return directions, -np.einsum("ij,ij->i", directions, ones + zeros) / 2
+        return directions, -np.einsum("ij,ij->i", directions, (ones + zeros) / 2 + self.origin)
 
     def _covariance(self, mask: np.ndarray) -> ShrunkCovariance:
         key = mask.tobytes()

@@ -14,6 +14,7 @@ from .resampling import Splits
 PENALTIES = 10.0 ** -np.arange(8)
 #: Used where nothing may be tuned: the permutation test, and samples too small to split again.
 FIXED_PENALTY = 1e-2
+_OUTLYING_AXES = 3
 _CLEARLY_WORSE = 0.05
 
 
@@ -61,7 +62,10 @@ class Logistic(Learner):
     def null_scores(self, labels: np.ndarray) -> np.ndarray:
         """Refit with a fixed penalty: one tuned on the real labels would favour them."""
         scores = np.empty(labels.shape, dtype=np.float32)
-        relative = self._penalty or FIXED_PENALTY
+        # A few huge features must not set the penalty for all others.
+        spectrum = np.sort(self._z[:, :-1].var(axis=0))
+        usual = np.minimum(spectrum, spectrum[-_OUTLYING_AXES - 1 :][:1]).sum() or 1.0
+        relative = self._penalty or FIXED_PENALTY * usual
         for train, test in zip(self.splits.train, self.splits.test, strict=True):
             y = labels[:, train]
             ridge = self._ridge(np.repeat(relative * self._variances(train[None]), len(y)))

@@ -85,7 +85,7 @@ def cross_validation(units: Units, strata: np.ndarray, rng: np.random.Generator)
     is_crossed = units.sums(units.distinct[:, 1:].any(axis=1)) > 0
     plain_rows = ~is_crossed[units.codes[:, 0]]
     dealt = shuffled
-    if plain_rows.any() and np.bincount(strata[plain_rows]).max() >= N_FOLDS:
+    if (~is_crossed).sum() >= N_FOLDS and np.bincount(strata[plain_rows]).max() >= N_FOLDS:
         dealt = shuffled[is_crossed[shuffled]]
         groups, kinds = units.codes[plain_rows, 0], strata[plain_rows]
         with warnings.catch_warnings():
@@ -147,16 +147,10 @@ def permutations(
     balanced group swaps its two labels or not, which stays valid however its rows depend on each
     other. Any other group is shuffled inside. Units must not be crossed.
     """
-    if all(np.ptp(y[datasets == dataset]) == 0 for dataset in np.unique(datasets)):
-        datasets = np.zeros_like(datasets)  # The target is a property of the data set.
-    group, n_datasets = units.codes[:, 0], datasets.max() + 1
+    datasets, size, ones = _class_counts(y, units, datasets)
+    group, n_datasets = units.codes[:, 0], size.shape[1]
     cell = group * n_datasets + datasets
-    size, ones = (
-        np.bincount(cell, weights, units.n_units * n_datasets).reshape(-1, n_datasets)
-        for weights in (None, y)
-    )
-    single = ((ones == 0) | (ones == size)).all(axis=1)
-    balanced = (2 * ones == size).all(axis=1)
+    single, balanced = _kinds_of_group(size, ones)
     labels = np.tile(y.astype(np.int8), (n_draws, 1))
 
     flips = rng.integers(2, size=(n_draws, units.n_units), dtype=np.int8) * balanced
@@ -179,6 +173,25 @@ def permutations(
             rows = np.flatnonzero(cell == number * n_datasets + dataset)
             labels[:, rows] = y[rows][keys[:, : len(rows)].argsort(axis=1)]
     return labels
+
+
+def shuffles_inside(y: np.ndarray, units: Units, datasets: np.ndarray) -> bool:
+    """Say whether `permutations` takes the rows of some group to be exchangeable."""
+    return not np.logical_or(*_kinds_of_group(*_class_counts(y, units, datasets)[1:])).all()
+
+
+def _class_counts(y: np.ndarray, units: Units, datasets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the data sets to permute within, and the (group, data set) counts of rows and ones."""
+    if all(np.ptp(y[datasets == dataset]) == 0 for dataset in np.unique(datasets)):
+        datasets = np.zeros_like(datasets)  # The target is a property of the data set.
+    members = np.eye(datasets.max() + 1)[datasets]
+    return datasets, units.sums(members), units.sums(members * y[:, None])
+
+
+def _kinds_of_group(size: np.ndarray, ones: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the groups with one label in each data set, and those balanced in each."""
+    single = np.asarray(((ones == 0) | (ones == size)).all(axis=1))
+    return single, np.asarray((2 * ones == size).all(axis=1))
 
 
 def jackknife(units: Units, strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:

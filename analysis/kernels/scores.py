@@ -66,8 +66,6 @@ class Scorer:
         self._class_size = np.where(self.y, self.y.sum(), (~self.y).sum())
         self._even = np.full(len(y), 1 / len(y))
         self._balanced = 0.5 / self._class_size
-        sizes = units.sums(np.ones(len(y)))
-        self._unit_size = float((sizes**2).sum() / sizes.sum())
 
     def __call__(self, scores: np.ndarray, splits: Splits | None = None) -> dict[str, Score]:
         """Score one probe's (row,) predictions, or with ``splits`` their (split, row) ones."""
@@ -81,8 +79,11 @@ class Scorer:
         accuracy, auroc = correct.mean(), wins[self.y].mean()
         harmonic = 1 / float((self._balanced**2).sum())
         return {
-            "accuracy": self._score(accuracy, correct - accuracy, self._even, len(wins), share),
-            "balanced_accuracy": self._score(
+            "accuracy": _score(
+                self.units, accuracy, correct - accuracy, self._even, len(wins), share
+            ),
+            "balanced_accuracy": _score(
+                self.units,
                 (correct[self.y].mean() + correct[~self.y].mean()) / 2,
                 recalls,
                 self._balanced,
@@ -90,20 +91,10 @@ class Scorer:
                 share,
             ),
             # DeLong's components. At chance their variance is that of 3/4 as many trials.
-            "auroc": self._score(auroc, 2 * (wins - auroc), self._balanced, 0.75 * harmonic, share),
+            "auroc": _score(
+                self.units, auroc, 2 * (wins - auroc), self._balanced, 0.75 * harmonic, share
+            ),
         }
-
-    def _score(
-        self, value: float, residuals: np.ndarray, weights: np.ndarray, trials: float, share: float
-    ) -> Score:
-        influence = self.units.influence(residuals * weights, weights)
-        variance = float(influence @ influence) * (1 + share * _threshold_sensitivity(value))
-        # A design effect cannot be measured from a few errors. Its prior, worth one error, is
-        # that a unit fails as a whole; with no errors the effective size is the number of units.
-        errors = trials * value * (1 - value)
-        design = (trials**2 * variance + self._unit_size) / (errors + 1)
-        df = self.units.degrees_of_freedom(weights)
-        return Score(float(value), influence, self._unit_size / trials, trials / design, df)
 
     def _placements(self, scores: np.ndarray) -> np.ndarray:
         """Return, for each row, the share of the other class that it is rightly ordered with."""
@@ -117,6 +108,36 @@ class Scorer:
     def _less_class_means(self, values: np.ndarray) -> np.ndarray:
         means = [values[..., rows].mean(axis=-1, keepdims=True) for rows in (self.y, ~self.y)]
         return np.asarray(values - np.where(self.y, *means))
+
+
+def proportion(happened: np.ndarray, units: Units) -> Score:
+    """Return the share of rows in which something happened."""
+    value, size = happened.mean(), len(happened)
+    return _score(units, value, happened - value, np.full(size, 1 / size), size, 0.0)
+
+
+def _score(
+    units: Units,
+    value: float,
+    residuals: np.ndarray,
+    weights: np.ndarray,
+    trials: float,
+    share: float,
+) -> Score:
+    influence = units.influence(residuals * weights, weights)
+    variance = float(influence @ influence) * (1 + share * _threshold_sensitivity(value))
+    sizes = units.sums(np.ones(units.n_rows))
+    unit_size = float((sizes**2).sum() / sizes.sum())
+    # A design effect cannot be measured from a few errors. Its prior, worth one error, is that a
+    # unit fails as a whole; with no errors the effective size is the number of units.
+    design = (trials**2 * variance + unit_size) / (trials * value * (1 - value) + 1)
+    return Score(
+        float(value),
+        influence,
+        unit_size / trials,
+        trials / design,
+        units.degrees_of_freedom(weights),
+    )
 
 
 def paired_difference(first: Score, second: Score, confidence_level: float) -> np.ndarray:

@@ -1,0 +1,82 @@
+"""Means of skewed values over groups, as pieces that can be subtracted and divided."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from .ratios import Ratio
+from .scores import t_quantile
+from .units import Units
+
+
+@dataclass(frozen=True)
+class Mean:
+    """A group-robust estimate. Estimates on the same units subtract as paired ones."""
+
+    value: float
+    #: One term per unit; the squares add up to the variance.
+    influence: np.ndarray
+    df: float
+    #: Variance from a source other than the units.
+    other_variance: float = 0.0
+
+    @classmethod
+    def of(cls, values: np.ndarray, rows: np.ndarray, units: Units) -> Mean:
+        """Average the values in a mask of rows."""
+        weights, value = rows / rows.sum(), float(values[rows].mean())
+        influence = units.influence(np.where(rows, values - value, 0) * weights, weights)
+        return cls(value, influence, units.degrees_of_freedom(weights))
+
+    def __sub__(self, other: Mean) -> Mean:
+        return Mean(
+            self.value - other.value, self.influence - other.influence, min(self.df, other.df)
+        )
+
+    def over(self, other: Mean) -> Ratio:
+        """Return this estimate divided by another."""
+        terms = np.array([self.influence, other.influence])
+        return Ratio(
+            self.value, other.value, terms @ terms.T, min(self._tail_df(), other._tail_df())
+        )
+
+    def reach(self, confidence_level: float) -> np.ndarray:
+        """Return the distances, in standard errors, to the lower and the upper bound.
+
+        Johnson's term for skew lengthens the interval on the side of the long tail, and never
+        shortens the other.
+        """
+        t = t_quantile(confidence_level, self._tail_df())
+        shift = self._moment(3) * (2 * special.ndtri((1 + confidence_level) / 2) ** 2 + 1) / 6
+        return np.array([min(shift, 0) - t, max(shift, 0) + t])
+
+    @property
+    def error(self) -> float:
+        """The standard error."""
+        return float(np.sqrt(self.influence @ self.influence + self.other_variance))
+
+    def bounds(self, confidence_level: float) -> np.ndarray:
+        """Return the estimate, its lower and its upper bound."""
+        return np.append(self.value, self.value + self.reach(confidence_level) * self.error)
+
+    def pvalue(self) -> float:
+        """Test "the value is 0": the level at which `bounds` just reaches 0."""
+        if not self.error:
+            return float(self.value == 0)
+        t, df = abs(self.value) / self.error, self._tail_df()
+        # Skew towards 0 counts against the finding; solve t = q + skew * (2 z(q)^2 + 1) / 6 for q.
+        skew, low, high = max(-np.sign(self.value) * self._moment(3), 0), 0.0, t
+        for _ in range(40 if skew else 0):
+            middle = (low + high) / 2
+            z = special.ndtri(max(special.stdtr(df, -middle), 1e-300))
+            low, high = (middle, high) if middle + skew * (2 * z**2 + 1) / 6 < t else (low, middle)
+        return float(2 * special.stdtr(df, -high))
+
+    def _moment(self, power: int) -> float:
+        return float(((self.influence / (self.error or 1)) ** power).sum())
+
+    def _tail_df(self) -> float:
+        """Heavy tails make a variance less certain than the number of units says."""
+        return min(self.df, 2 / max(self._moment(4) - 1 / len(self.influence), 1e-12))

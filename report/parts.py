@@ -1,0 +1,61 @@
+"""The parts that a report is made of."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+Panel = Callable[[Axes], object]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A PNG as base64, with its caption."""
+
+    data: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading, what it shows, its pictures, and the results whose tables follow."""
+
+    title: str
+    text: str
+    results: Sequence[xr.Dataset]
+    pictures: list[Picture] = field(default_factory=list)
+    overview: pd.DataFrame | None = None
+
+
+def subject(result: xr.Dataset) -> str:
+    """Name a result by its data sets, and by its target if that is not the label."""
+    target = target_of(result)
+    return "+".join(result.attrs.get("datasets", ())) + (
+        f" ({target})" if target != "label" else ""
+    )
+
+
+def picture(
+    panels: Sequence[Panel], caption: str, columns: int = 2, size: tuple[float, float] = (5.2, 3.5)
+) -> Picture:
+    """Draw panels on a grid."""
+    columns = min(columns, len(panels))
+    rows = -(-len(panels) // columns)
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    for number, panel in enumerate(panels, start=1):
+        panel(figure.add_subplot(rows, columns, number))
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
+    return Picture(base64.b64encode(buffer.getvalue()).decode(), caption)
+
+
+def target_of(result: xr.Dataset) -> str:
+    """Return the column that a result is about."""
+    return str(result.attrs.get("parameters", {}).get("target", "label"))

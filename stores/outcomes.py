@@ -1,0 +1,77 @@
+"""Stores of what a model answered, filled in over a run that can be interrupted."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import xarray as xr
+
+from . import folder
+from .errors import StoreError
+from .reader import read_store
+from .saving import write_store
+
+_SECONDS_BETWEEN_SAVES = 20.0
+
+
+def job_fingerprint(*parts: object) -> str:
+    """Hash all that decides a run's numbers."""
+    text = json.dumps(parts, sort_keys=True, default=lambda array: array.tolist())
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class OutcomeWriter:
+    """Holds a Dataset whose NaN values are still to be computed, and saves it now and then.
+
+    Outcomes are small, so each save writes a whole new store and renames it into place.
+    """
+
+    def __init__(self, path: Path, planned: xr.Dataset, overwrite: bool) -> None:
+        self._path, self.data = path, planned
+        self._saved = time.monotonic()
+        if folder.is_occupied(path) and not overwrite:
+            found = read_store(path)[0]
+            if found.attrs.get("job") != planned.attrs["job"]:
+                other = [
+                    key for key, value in planned.attrs.items() if found.attrs.get(key) != value
+                ]
+                named = [key for key in other if key not in ("job", "versions")] or [
+                    "statements or directions"
+                ]
+                raise StoreError(
+                    f"{path} holds another run (it differs in: {', '.join(named)}). Write to a new "
+                    "store, or replace this one with overwrite=True (--overwrite)."
+                )
+            self.data = found
+
+    def checkpoint(self) -> None:
+        """Save if enough time has passed."""
+        if time.monotonic() - self._saved >= _SECONDS_BETWEEN_SAVES:
+            self.save(complete=False)
+
+    def save(self, *, complete: bool) -> None:
+        """Save now."""
+        write_store(self.data.assign_attrs(complete=complete), self._path)
+        self._saved = time.monotonic()
+
+
+@contextmanager
+def filling(path: Path, planned: xr.Dataset, overwrite: bool) -> Iterator[OutcomeWriter]:
+    """Resume or start a run. It is marked complete on success, and otherwise kept as it stands."""
+    with folder.locked(path):
+        folder.check_replaceable(path, overwrite=True)
+        writer = OutcomeWriter(path, planned, overwrite)
+        if writer.data.attrs.get("complete"):
+            yield writer
+            return
+        finished = False
+        try:
+            yield writer
+            finished = True
+        finally:
+            writer.save(complete=finished)

@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 PACKAGES := statements activations stores analysis report cli
 
-.PHONY: setup demo test check audit data
+.PHONY: setup demo test check audit bench data
 
 setup: $(READY)
 
@@ -29,6 +29,9 @@ check: $(READY)
 
 audit: $(READY)
 	$(BIN)/probestats audit --format markdown -o docs/audit-results.md --overwrite
+
+bench: $(READY)
+	$(BIN)/python benchmarks/interventions.py
 
 data: $(READY)
 	$(BIN)/python -m probestats.statements.generate

@@ -82,8 +82,8 @@ def tree_batches(
         yield _tree(nodes, chosen, paths, dtype)
 
 
-def common_length(first: Sequence[int], second: Sequence[int]) -> int:
-    """Count the opening tokens that two sequences share."""
+def common_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """Count the opening tokens, or characters, that two sequences share."""
     pairs = enumerate(zip(first, second, strict=False))
     return next((i for i, (a, b) in pairs if a != b), min(len(first), len(second)))
 

@@ -16,9 +16,10 @@ from ..statements.loading import Sources
 from ..stores import folder, open_store
 from ..stores.errors import ProbestatsError, check_choice, excerpt, spell_layers
 from ..stores.outcomes import OutcomeWriter, filling, job_fingerprint
-from .editing import Edit, Editor, Item, checked
+from .editing import Editor, checked
 from .models import DeviceMap, ModelSource, load_model
 from .questions import ANSWERS, TEMPLATE, Asker, Question, first_groups, labelled, take_shots
+from .sessions import Edit, Item
 from .sites import choose_layers, find_blocks
 from .steering import DirectionSources, Push, make_pushes
 from .sweeps import outcome_attributes, run_steps

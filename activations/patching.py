@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -17,9 +16,10 @@ from ..stores import folder, open_store
 from ..stores.errors import ProbestatsError
 from ..stores.outcomes import OutcomeWriter, filling, job_fingerprint
 from .batches import common_length
-from .editing import Editor, Item, checked
+from .editing import Editor, checked
 from .models import DeviceMap, Model, ModelSource, load_model
 from .questions import ANSWERS, TEMPLATE, Asker, Question, first_groups, labelled, take_shots
+from .sessions import Item, Session
 from .sites import choose_layers, find_blocks
 from .sweeps import outcome_attributes, run_steps
 
@@ -138,7 +138,7 @@ def _pairs(rows: pd.DataFrame) -> pd.DataFrame:
         free = members["text"][members["label"] == 0].to_dict()
         for text in members["text"][members["label"] == 1]:
             if free:
-                closest = max(free, key=lambda row: len(os.path.commonprefix([text, free[row]])))
+                closest = max(free, key=lambda row: common_length(text, free[row]))
                 partners[closest] = text
                 del free[closest]
     if not partners:
@@ -182,7 +182,7 @@ def _fill(writer: OutcomeWriter, editor: Editor, roles: list[Role], show: bool) 
     )
 
     @lru_cache(maxsize=1)
-    def sessions(token: int, pairs: tuple[int, ...]) -> list[Any]:
+    def sessions(token: int, pairs: tuple[int, ...]) -> list[Session]:
         return [editor.open([roles[token][pair][side] for pair in pairs]) for side in (0, 1)]
 
     def step(token: int, pairs: tuple[int, ...], k: int) -> None:

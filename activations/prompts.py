@@ -25,7 +25,7 @@ class Prompt:
 
 
 class Prompter:
-    """Tokenises statements inside an optional template and chat format, after (text, answer) shots."""
+    """Tokenises statements in a template and chat format, after any (text, answer) shots."""
 
     def __init__(
         self,
@@ -100,9 +100,9 @@ class Prompter:
 
     def _locate(self, text: str, rendered: str, name: str) -> tuple[int, int]:
         # Search from where it belongs: the same words may stand earlier, in a few-shot example.
-        opening = self._frame.rindex(_MARKER)
+        opening = self._frame.rfind(_MARKER)
         start = rendered.find(text.strip(), opening)
-        if start < 0:
+        if min(opening, start) < 0:
             raise ProbestatsError(f"{name}: the chat template changes the statement's text.")
         return start, start + len(text.strip())
 

@@ -47,7 +47,7 @@ def make_pushes(
     isotropic: bool,
     seed: int,
 ) -> tuple[list[Push], int | None]:
-    """Scale each direction to the gap between the class means along it; return them and the layer."""
+    """Scale each direction to the class means' gap along it; return them and their layer."""
     if sources is None:
         return [], None
     if store is None:
@@ -56,8 +56,8 @@ def make_pushes(
     check_activations(opened)
     if opened.attrs.get("site") not in ("residual", "", None):
         raise ProbestatsError(
-            f"The store holds the site {opened.attrs['site']!r}, and edits are made to the residual "
-            "stream. Extract with site='residual'."
+            f"The store holds the site {opened.attrs['site']!r}, and edits are made to the "
+            "residual stream. Extract with site='residual'."
         )
     check_origin(opened, origin, width)
     named = _named(sources)
@@ -114,7 +114,8 @@ def _named(sources: Directions | Mapping[str, Any]) -> dict[str, Any]:
             "directions must be a probe result, a file, or a dictionary of them by name."
         )
     return {
-        name: s if isinstance(s, np.ndarray) else load_directions(s) for name, s in sources.items()
+        str(name): s if isinstance(s, np.ndarray) else load_directions(s)
+        for name, s in sources.items()
     }
 
 
@@ -123,7 +124,7 @@ def _common_layer(named: Mapping[str, Any], store: xr.Dataset, layer: int | None
     common = set.intersection(*(set(one["layer"].to_numpy().tolist()) for one in labelled))
     if layer is None and len(common) == 1:
         return int(common.pop())
-    if layer not in common:
+    if layer is None or layer not in common:
         raise ProbestatsError(
             "Choose the layer whose direction is used with layer= (--layer). The store and the "
             f"directions all have: {spell_layers(common) or 'none'}."

@@ -38,7 +38,7 @@ _METRICS = {
     "specificity": (
         "the shift, less the mean shift of directions drawn like the controls",
         SKEWED_T + " and the controls' own spread",
-        "the direction is no better than one drawn like the controls (rank test; Holm within a goal)",
+        "it is no better than a direction drawn like the controls (rank test; Holm within a goal)",
     ),
 }
 
@@ -111,8 +111,8 @@ class _Effects:
                 self._measure((*place, goal), condition, rows)
             if np.nanmean(condition.mass) < _BROKEN_MASS * self._table.baseline.mass.mean():
                 self._sample.caution(
-                    f"{excerpt(name)} at strength {strength:g} more than halves p_true + p_false: the "
-                    "push has broken the model, and its shift is not a change of mind."
+                    f"{excerpt(name)} at strength {strength:g} more than halves p_true + p_false: "
+                    "the push has broken the model, and its shift is not a change of mind."
                 )
         metrics = {name: self._metric(name, *words) for name, words in _METRICS.items()}
         metrics |= self._comparisons()
@@ -238,8 +238,8 @@ class _Effects:
         }
         if bare := [name for name in self._directions if name not in dict(list(counts))]:
             self._sample.caveats.append(
-                f"{listing(bare)} had no controls. Any large push moves the output, so a shift alone "
-                "does not show that the direction is special."
+                f"{listing(bare)} had no controls. Any large push moves the output, so a shift "
+                "alone does not show that the direction is special."
             )
         if counts and (floor := len(counts) / (1 + max(counts.values()))) > 1 - self._level + 1e-12:
             self._sample.caution(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from ..stores.reader import check_complete
 from ..stores.schema import UNLABELLED
 from ..stores.table import Locate, as_table, header_key
 
-Outcomes = xr.Dataset | pd.DataFrame | str | os.PathLike[str]
+Outcomes: TypeAlias = xr.Dataset | pd.DataFrame | str | os.PathLike[str]
 
 _NEEDED = ("label", "direction", "strength", "p_true", "p_false")
 _VARIANT = ("operation", "layers", "tokens")
@@ -113,8 +114,8 @@ def read_outcomes(outcomes: xr.Dataset | pd.DataFrame | Path) -> OutcomeTable:
             controls.append(spread(control, -1))
             if (np.isnan(controls[-1]) != np.isnan(difference)).any():
                 raise ProbestatsError(
-                    f"The control {excerpt(name)} was run on other statements than {excerpt(key[0])}, "
-                    "so the two cannot be ranked. Run it on the same ones, or remove it."
+                    f"The control {excerpt(name)} was run on other statements than "
+                    f"{excerpt(key[0])}, so the two cannot be ranked. Run it on the same ones."
                 )
         conditions[key] = Condition(
             difference, spread(own, 1), np.reshape(controls, (-1, len(firsts)))
@@ -157,7 +158,8 @@ def _checked_rows(outcomes: xr.Dataset | pd.DataFrame | Path) -> tuple[pd.DataFr
         cells = Cells(outcomes, range(len(outcomes)))
     if absent := [name for name in _NEEDED if name not in map(header_key, cells.frame.columns)]:
         raise ProbestatsError(
-            f"{source} must have the columns text, {', '.join(_NEEDED)}; {listing(absent)} is missing."
+            f"{source} must have the columns text, {', '.join(_NEEDED)}; "
+            f"{listing(absent)} is missing."
         )
     table = as_table(cells.frame, source=source, row_numbers=cells.row_numbers)
 

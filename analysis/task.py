@@ -27,8 +27,8 @@ class Task:
             sample.caution(
                 "The model cannot do the task unsteered: its answers tell true from false with an "
                 f"AUROC of {self.auroc:.2f} (at least {_LEAST_AUROC} is needed) and a gap of "
-                f"{value:.3f} [{low:.3f}, {high:.3f}]. Effects as a share of that gap mean nothing, "
-                "and are unbounded. Use a larger model or a better prompt."
+                f"{value:.3f} [{low:.3f}, {high:.3f}]. Effects as a share of that gap mean "
+                "nothing, and are unbounded. Use a larger model or a better prompt."
             )
 
     def normalised(self, effect: Mean) -> tuple[float, float, float]:

@@ -15,11 +15,11 @@ _GOALS = {"to_true": "false to true", "to_false": "true to false", "both": "both
 def plot_effects(
     result: xr.Dataset, *, strength: float | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw a forest plot of shifts at one strength, by default nearest to 1, over their controls."""
+    """Draw a forest plot of shifts and controls at one strength, by default nearest to 1."""
     strengths = np.atleast_1d(check_result(result, "effects")["strength"])
     strength = strengths[np.abs(strengths - 1).argmin()] if strength is None else strength
     found, ax = pick(result, strength=strength, metric="shift"), axes(ax)
-    labels = []
+    labels: list[str] = []
     for number, direction in enumerate(np.atleast_1d(found["direction"])):
         for goal, words in _GOALS.items():
             cell, row = pick(found, direction=direction, goal=goal), len(labels)

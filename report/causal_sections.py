@@ -59,7 +59,7 @@ def patches(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
         [
             picture(
                 [partial(draw, result)],
-                f"{subject(result)}. Dots mark cells that are significant after adjustment for all.",
+                f"{subject(result)}. Dots mark cells that are significant after adjustment.",
                 1,
                 (8, 1.5 + 0.3 * result.sizes["token"]),
             )

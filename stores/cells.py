@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ def is_blank(value: Any) -> bool:
 
 def as_text(value: Any) -> str:
     """Spell a cell so that 7, 7.0 and "7" agree."""
+    if type(value) is str:
+        return value
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     if isinstance(value, np.ndarray):
@@ -80,23 +83,29 @@ def plain_column(values: Iterable[Any]) -> np.ndarray:
     Integers and booleans with gaps become floats, as in pandas. Columns that mix types, and
     integers that a float would round, become text.
     """
-    cells = [None if is_missing(value) else value for value in values]
-    present = [value for value in cells if value is not None]
-    whole = len(present) == len(cells)
-    if present and all(isinstance(value, bool | np.bool_) for value in present) and whole:
-        return np.array(cells, dtype=bool)
-    if all(
-        isinstance(value, int | float | np.integer | np.floating | np.bool_) for value in present
-    ):
+    cells = np.fromiter(values, dtype=object)
+    missing = pd.isna(cells)
+    cells[missing] = None
+    present = cells[~missing]
+    kinds = set(map(type, present))
+
+    def all_are(*types: type) -> bool:
+        return all(issubclass(kind, types) for kind in kinds)
+
+    if kinds and all_are(bool, np.bool_) and not missing.any():
+        return cells.astype(bool)
+    if all_are(float, np.floating):
+        return np.where(missing, np.nan, cells).astype(float)
+    if all_are(int, float, np.integer, np.floating, np.bool_):
         integers = [int(value) for value in present if not isinstance(value, float | np.floating)]
-        largest = max(map(abs, integers), default=0)
+        largest = max(map(abs, integers))
         if len(integers) == len(cells) and largest < 2**63:
             return np.array(integers, dtype=np.int64)
         if largest <= _LARGEST_EXACT_FLOAT:
-            return np.array([np.nan if value is None else value for value in cells], dtype=float)
-    elif pd.api.types.infer_dtype(present) in ("datetime", "datetime64") and not any(
-        getattr(value, "tzinfo", None) for value in present
-    ):
+            return np.where(missing, np.nan, cells).astype(float)
+    elif kinds == {str}:
+        return cells
+    elif all_are(datetime, np.datetime64) and not any(getattr(v, "tzinfo", None) for v in present):
         return np.asarray(pd.to_datetime(pd.Series(cells, dtype=object)))
     return np.array([None if value is None else as_text(value) for value in cells], dtype=object)
 

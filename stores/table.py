@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -179,8 +180,9 @@ def _labels(
     if positive is not None:
         labels[list(given)] = _against_positive(given, positive, locate)
         return labels
+    meaning = cache(truth_value)
     for position, value in given.items():
-        truth = truth_value(value)
+        truth = meaning(as_text(value))
         if truth is None:
             raise ProbestatsError(
                 f"{locate(position)}: the label {excerpt(value)} is neither true nor false. "

@@ -28,6 +28,8 @@ SLICE = [
     ("lda", "tiny", 60),
     ("ttpd", "tiny", 30),
     ("ccs", "noise", 20),
+    ("effects", "heavy-clustered", 40),
+    ("patching", "heavy-clustered", 100),
 ]
 
 

@@ -25,7 +25,8 @@ def python(script, *arguments):
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from probestats.cli import main; main()"
+    script = "import sys, atexit; atexit.register(lambda: print(*sys.modules))\n"
+    script += "from probestats.cli import main; main()"
     done = python(script, "probe", "--help")
     assert "--layers" in done.stdout
     assert not {"numpy", "pandas", "torch"} & set(done.stdout.split())

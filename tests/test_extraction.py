@@ -43,7 +43,7 @@ def extract(tmp_path):
 
 
 def alone(model, ids):
-    """Run one unpadded sequence; return the input of block 0 and every block's output, and logits."""
+    """Run one unpadded sequence; return block 0's input with every block's output, and logits."""
     network = model.get_encoder() if model.config.is_encoder_decoder else model
     blocks = [m for m in network.modules() if isinstance(m, torch.nn.ModuleList) and len(m) == 3][
         -1 if "llava" in model.config.model_type else 0

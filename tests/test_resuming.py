@@ -48,7 +48,8 @@ import os, signal, sys
 from probestats.cli import main
 from probestats.stores import encoding
 commit, left = encoding.commit, iter(range(3))
-encoding.commit = lambda g: commit(g) if next(left, None) is not None else os.kill(os.getpid(), signal.SIGKILL)
+die = lambda: os.kill(os.getpid(), signal.SIGKILL)
+encoding.commit = lambda group: die() if next(left, None) is None else commit(group)
 main(sys.argv[1:])
 """
     command = ["extract", str(folder), "cities", "-o", str(path), "--device", "cpu"]

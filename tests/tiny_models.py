@@ -51,7 +51,9 @@ ENCODERS = {
     "t5": {"d_ff": 48, "d_kv": 8, "num_decoder_layers": 3},
 }
 FAMILIES = SHARING | OTHER_DECODERS | ENCODERS
-CHAT = "{{ bos_token }}user: {{ messages[0]['content'] }}{{ eos_token }}assistant:"
+CHAT = "{{ bos_token }}" + (
+    "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}assistant:"
+)
 
 
 def model(family, seed=0, attention=None, **changes):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from ...stores.schema import table_of
@@ -29,7 +32,7 @@ class _Model:
         self._lean = -3 * world.signal * self.towards
 
     def answer(self, gain: float, *, redrawn: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """Return p_true - p_false and p_true + p_false; ``redrawn`` replaces the statement's noise."""
+        """Return p_true - p_false and p_true + p_false; ``redrawn`` takes other noise."""
         own, other, response, mass = self._noise.T
         logit = self._lean + (other if redrawn else own) + self.towards * gain * (1 + response / 2)
         total = special.expit(2 + mass - gain / 4)
@@ -70,12 +73,15 @@ def check_effects(batch: Batch) -> None:
             (answers[1] + answers[0]) / 2,
             (answers[1] - answers[0]) / 2,
         )
-        result = effects(frame, groups=batch.groups).sel(strength=1)
+        with warnings.catch_warnings():
+            # Raw p-values are audited, so this warning must not count as excusing a miss.
+            warnings.filterwarnings("ignore", "With these controls")
+            result = effects(frame, groups=batch.groups).sel(strength=1)
         both, moves = result.sel(goal="both"), model.moves(_GAINS["first"])
         first = both.sel(direction="first")
         base, usual = model.answer(0)[0], _t_interval(moves)
         gap = base[y == 1].mean() - base[y == 0].mean()
-        textbooks = {
+        textbooks: dict[str, ArrayLike] = {
             "shift": usual,
             "nie": np.sort(np.divide(usual, gap)),
             "wrong_way": _t_interval(moves < 0),

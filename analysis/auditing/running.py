@@ -34,17 +34,7 @@ _LAYERED = (
     "rare",
     "separable",
 )
-_ANSWERED = (
-    "weak",
-    "clustered",
-    "noise",
-    "tiny",
-    "heavy-clustered",
-    "uneven",
-    "crossed",
-    "rare",
-    "separable",
-)
+_ANSWERED = ("noise", "tiny", "weak", "heavy-clustered", "crossed", "rare", "separable")
 # CCS needs each statement's negation in its group.
 _PAIRED = ("noise", "heavy-clustered", "pairs", "twins", "uneven", "crossed")
 

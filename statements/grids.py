@@ -126,7 +126,7 @@ def _under_header(grid: Grid, source: str, separator: str | None) -> Cells:
         numbers.append(number)
     kept = [i for i, key in enumerate(keys) if key or _filled([row[i] for row in rows])]
     frame = pd.DataFrame(rows, columns=header, dtype=object).iloc[:, kept]
-    return Cells(frame, numbers, untyped=separator is not None)
+    return Cells(frame, numbers, untyped=True)
 
 
 def _filled(cells: Sequence[Any]) -> int:

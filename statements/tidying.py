@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -21,7 +22,7 @@ _BOOLEANS = {"true": True, "false": False}
 
 
 def tidy(cells: Cells, verbatim: Collection[str]) -> Cells:
-    """Trim cells and drop empty rows; in delimited text, read columns of numbers and booleans.
+    """Trim cells and drop empty rows; outside JSON and Parquet, read numbers and booleans.
 
     Columns named in ``verbatim`` stay text, so that the groups "1.1" and "1.10" stay apart.
     """
@@ -43,11 +44,12 @@ def tidy(cells: Cells, verbatim: Collection[str]) -> Cells:
 def _trim(value: Any) -> Any:
     if is_blank(value):
         return None
-    return value.strip() if isinstance(value, str) else value
+    # macOS writes accents apart from their letters, which would split groups and tokens.
+    return unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else value
 
 
 def _typed(values: list[Any]) -> list[Any]:
-    present = {value for value in values if value is not None}
+    present = {value for value in values if isinstance(value, str)}
     meaning: dict[str, Any] = {}
     if all(value.lower() in _BOOLEANS for value in present):
         meaning = {value: _BOOLEANS[value.lower()] for value in present}
@@ -57,7 +59,7 @@ def _typed(values: list[Any]) -> list[Any]:
         meaning = {value: float(value) for value in present}
     elif _has_decimal_commas(present):
         meaning = {value: float(value.replace(",", ".")) for value in present}
-    return [meaning.get(value, value) for value in values]
+    return [meaning.get(value, value) if isinstance(value, str) else value for value in values]
 
 
 def _has_decimal_commas(values: set[str]) -> bool:

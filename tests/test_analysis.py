@@ -71,7 +71,8 @@ def test_the_contract_of_every_analysis(name, topics, tmp_path):
     one = run(tmp_path / "s.zarr", layers=[1], confidence_level=0.8)
     assert one.attrs["store_fingerprint"] == result.attrs["store_fingerprint"]
     np.testing.assert_allclose(one["estimate"], result["estimate"].sel(layer=[1]))
-    widths = [(r["ci_high"] - r["ci_low"]).sel(layer=1).sum() for r in (one, result)]
+    known = result.get("identified", 1) != 0
+    widths = [(r["ci_high"] - r["ci_low"]).where(known).sel(layer=1).sum() for r in (one, result)]
     assert widths[0] < 0.85 * widths[1]
 
 
@@ -296,11 +297,12 @@ def test_transfer_equals_the_papers_protocol_and_holds_twins_out(topics):
 
 
 def test_twins_shared_noise_does_not_pass_for_transfer():
-    store = simulate(World(400, 600, "flat", groups="twins", signal=0), design="twins")
+    store = simulate(World(400, 600, "flat", groups="twins", signal=0), design="twins", n_layers=12)
     cell = {"train": "topic0", "test": "neg_topic0"}
-    assert value(analysis.transfer(store, hold_out_groups=False), "auroc", **cell) < 0.1
-    # The standard error of an AUROC on 200 rows is 0.04.
-    assert value(analysis.transfer(store), "auroc", **cell) == pytest.approx(0.5, abs=0.15)
+    assert (value(analysis.transfer(store, hold_out_groups=False), "auroc", **cell) < 0.1).all()
+    # A cross-fitted AUROC on 200 rows has a standard error of 0.06, and a mean of 12 has 0.017.
+    held_out = value(analysis.transfer(store), "auroc", **cell)
+    assert held_out.mean() == pytest.approx(0.5, abs=0.05)
 
 
 def test_pca_equals_scikit_learns_and_applies_a_basis_elsewhere(topics):

@@ -2,6 +2,8 @@ import gzip
 import io
 import json
 import tempfile
+import unicodedata
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -70,6 +72,8 @@ VARIANTS = {
     "title.csv": 'My "data, version 2\nStatement\n,,,\n' + csv(),
     "empty_rows.csv": csv().replace("\nNA", "\n\n,,,\n  \nNA") + "\n\n",
     "spaces.csv": csv().replace('",1,', '" , 1 , '),
+    "decomposed.csv": unicodedata.normalize("NFD", csv()),
+    "as_text.xlsx": binary(lambda file: CLEAN.astype({"score": str}).to_excel(file, index=False)),
     "words.csv": relabelled("TRUE", "false"),
     "yes.csv": relabelled("Yes", "no"),
     "floats.csv": relabelled("1.0", "0.0"),
@@ -192,7 +196,12 @@ TEXT = st.text(
     st.characters(exclude_categories=["Cs", "Cc"]) | st.sampled_from("\n\t,;|\"'="), min_size=1
 )
 ROWS = st.lists(
-    st.tuples(TEXT.map(str.strip).filter(bool), st.integers(0, 1)), min_size=1, max_size=6
+    st.tuples(
+        TEXT.map(str.strip).map(partial(unicodedata.normalize, "NFC")).filter(bool),
+        st.integers(0, 1),
+    ),
+    min_size=1,
+    max_size=6,
 )
 
 

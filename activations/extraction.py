@@ -97,7 +97,7 @@ def extract(
     with folder.locked(target):
         writer = None
         if folder.is_occupied(target):
-            folder.check_replaceable(target, overwrite=True)
+            folder.check_replaceable(target, "activations", overwrite=True)
             writer = None if overwrite else StoreWriter(target)
         loaded = load_model(
             model,

@@ -97,11 +97,13 @@ def intervene(
 batch_tokens, share_prefixes, overwrite, progress
         As in `extract`.
     """
+    strengths = np.atleast_1d(strengths).tolist()
+    tokens = tokens if isinstance(tokens, str) else np.atleast_1d(tokens).tolist()
     check_choice("operation", operation, ("add", "project_out"))
     if not np.isfinite(strengths).all():
         raise ProbestatsError(f"strengths must be finite numbers: got {strengths}.")
     target = folder.resolve(path)
-    folder.check_replaceable(target, overwrite=True)
+    folder.check_replaceable(target, "outcomes", overwrite=True)
     generator = np.random.default_rng(rng)
     examples, rows = take_shots(labelled(table), shots, generator)
     rows = first_groups(rows, max_statements, generator)
@@ -146,6 +148,7 @@ batch_tokens, share_prefixes, overwrite, progress
     settings = {**asker.settings, **done, "layer": layer, "isotropic": isotropic, "seed": rng}
     job = job_fingerprint(
         attributes["weights_fingerprint"],
+        loaded.head_and_config(),
         settings,
         [push.identity for push in pushes],
         [(condition.direction, condition.strength) for condition in conditions],

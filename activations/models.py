@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import inspect
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from accelerate.utils import align_module_device
 from ..stores.errors import ProbestatsError, check_choice, listing
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_INCIDENTAL = ("_name_or_path", "transformers_version", "architectures", "dtype")
 _UNLIMITED = 10**9
 
 ModelSource = str | os.PathLike[str] | torch.nn.Module
@@ -92,16 +93,28 @@ class Model:
             for module, mode in modes.items():
                 module.training = mode
 
+    def head_and_config(self) -> list[Any]:
+        """Return what decides the network's answers besides the weights below its head."""
+        config = {
+            key: value for key, value in self.config.to_dict().items() if key not in _INCIDENTAL
+        }
+        return [_digest([self.network.get_output_embeddings()]), repr(sorted(config.items()))]
+
     def _fingerprint(self) -> str:
-        """Hash every weight below the head: a sample of them would miss a small edit."""
-        digest = hashlib.sha256()
-        for name, module in self.network.base_model.named_modules():
-            if "pooler" in name or not list(module.parameters(recurse=False)):
-                continue
-            with align_module_device(module):
-                for weight in module.parameters(recurse=False):
-                    digest.update(weight.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
-        return digest.hexdigest()[:16]
+        below_head = self.network.base_model.named_modules()
+        return _digest(module for name, module in below_head if "pooler" not in name)
+
+
+def _digest(modules: Iterable[torch.nn.Module]) -> str:
+    """Hash every weight: a sample of them would miss a small edit."""
+    digest = hashlib.sha256()
+    for module in modules:
+        if not list(module.parameters(recurse=False)):
+            continue
+        with align_module_device(module):
+            for weight in module.parameters(recurse=False):
+                digest.update(weight.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:16]
 
 
 def load_model(

@@ -73,7 +73,7 @@ def patch(
         ``false_run``, and ``patched(pair, layer, token)``, NaN where a pair lacks the role.
     """
     target = folder.resolve(path)
-    folder.check_replaceable(target, overwrite=True)
+    folder.check_replaceable(target, "patches", overwrite=True)
     generator = np.random.default_rng(rng)
     examples, rows = take_shots(labelled(table), shots, generator)
     pairs = first_groups(_pairs(rows), max_pairs, generator)
@@ -96,6 +96,7 @@ def patch(
     attributes = outcome_attributes("patches", loaded, len(block_list)) | asker.settings
     job = job_fingerprint(
         attributes["weights_fingerprint"],
+        loaded.head_and_config(),
         numbers,
         [[vars(q) for q in side] for side in questions],
         pairs[["dataset", "group"]].to_numpy(),

@@ -61,7 +61,7 @@ def make_pushes(
         )
     check_origin(opened, origin, width)
     named = _named(sources)
-    if not isinstance(controls, int) and (unknown := set(controls) - set(named)):
+    if isinstance(controls, Mapping) and (unknown := set(controls) - set(named)):
         raise ProbestatsError(
             f"controls names {listing(unknown)}; the directions are {listing(named)}."
         )
@@ -84,7 +84,7 @@ def make_pushes(
             )
         gap, residuals = _classes(opened, layer, made, name)
         vector = direction * (gap @ direction) / (direction @ direction)
-        how_many = controls if isinstance(controls, int) else controls.get(name, 0)
+        how_many = int(controls.get(name, 0) if isinstance(controls, Mapping) else controls)
         if how_many < 0 or not vector.any():
             raise ProbestatsError(
                 f"{excerpt(name)} needs 0 or more controls, and class means that differ along it."

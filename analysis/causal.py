@@ -18,7 +18,7 @@ from .kernels.scores import proportion
 from .outcome_table import Condition, Outcomes, OutcomeTable, opened, read_outcomes
 from .patch_maps import patch_map
 from .scoring import SKEWED_T, WILSON
-from .selection import Names, select_rows
+from .selection import Names, Sample, select_rows
 from .task import Task
 
 GOALS = ("to_true", "to_false", "both")
@@ -82,12 +82,13 @@ def effects(
         )
     sample = select_rows(source, table.statements, groups=groups, confidence_level=confidence_level)
     sample.require_classes(np.ones(len(sample.y), dtype=bool), "The baseline")
-    return _Effects(table, Task(sample, sample.y, sample.units, table.baseline.difference)).result()
+    return _Effects(table, sample).result()
 
 
 class _Effects:
-    def __init__(self, table: OutcomeTable, task: Task) -> None:
-        self._table, self._task, self._sample = table, task, task.sample
+    def __init__(self, table: OutcomeTable, sample: Sample) -> None:
+        self._table, self._sample = table, sample
+        self._tasks: dict[bytes, Task] = {}
         self._level, y = self._sample.confidence_level, self._sample.y
         self._towards = 1 - 2.0 * y
         self._goals = (y == 0, y == 1, np.ones(len(y), dtype=bool))
@@ -117,7 +118,9 @@ class _Effects:
         metrics = {name: self._metric(name, *words) for name, words in _METRICS.items()}
         metrics |= self._comparisons()
         self._check_controls()
-        extras = self._dose_response() | self._task.variables()
+        extras = (
+            self._dose_response() | self._task(~np.isnan(self._moves).all(axis=(0, 1))).variables()
+        )
         extras["baseline_mass"] = self._table.baseline.mass.mean()
         extras["n_controls"] = (
             ("direction", "strength"),
@@ -128,12 +131,26 @@ class _Effects:
                 ("direction", "strength", "goal", "control"),
                 self._control_shifts,
             )
+        groups = np.apply_along_axis(self._sample.units.count, 2, ~np.isnan(self._moves))
+        counts = {"n_groups": (("direction", "strength"), groups)}
         dims: dict[str, Any] = {
             "direction": self._directions,
             "strength": self._strengths,
             "goal": list(GOALS),
         }
-        return make_result("effects", metrics, dims, self._sample.provenance(), extras)
+        return make_result("effects", metrics, dims, self._sample.provenance(counts), extras)
+
+    def _task(self, run: np.ndarray) -> Task:
+        """Measure the gap on the statements that were run; if on one label, on their data sets."""
+        sample, key = self._sample, run.tobytes()
+        if key not in self._tasks:
+            if min(sample.units.count(run & rows) for rows in self._goals[:2]) < N_FOLDS:
+                run = np.isin(sample.dataset_codes, sample.dataset_codes[run])
+            rows = run if np.ptp(sample.y[run]) else self._goals[2]
+            self._tasks[key] = Task(
+                sample, sample.y, sample.units, self._table.baseline.difference, rows
+            )
+        return self._tasks[key]
 
     def _usable(self, values: np.ndarray) -> list[tuple[int, np.ndarray]]:
         """Return the goals that were run on enough groups for an interval, with their rows."""
@@ -150,7 +167,7 @@ class _Effects:
         moves, before = self._moves[cell[:2]], self._table.baseline.difference
         shift = Mean.of(moves, rows, units)
         found["shift"][cell] = *shift.bounds(level), shift.pvalue()
-        found["nie"][cell][:3] = self._task.normalised(shift)
+        found["nie"][cell][:3] = self._task(~np.isnan(moves)).normalised(shift)
         found["answer_mass"][cell][:3] = (
             Mean.of(condition.mass, rows, units).bounds(level).clip(0, 1)
         )

@@ -25,7 +25,7 @@ Outcomes: TypeAlias = xr.Dataset | pd.DataFrame | str | os.PathLike[str]
 
 _NEEDED = ("label", "direction", "strength", "p_true", "p_false")
 _VARIANT = ("operation", "layers", "tokens")
-#: What a half-precision run, or rounding in a file, may change a probability by.
+#: What a half-precision run, or rounding in a file, may change a probability by, as a share.
 _ROUNDING = 0.011
 
 
@@ -82,8 +82,9 @@ def read_outcomes(outcomes: xr.Dataset | pd.DataFrame | Path) -> OutcomeTable:
     )
     probabilities = table[["p_true", "p_false"]]
     means = probabilities[is_baseline].groupby(statement[is_baseline]).mean().to_numpy()
+    gaps = np.abs(probabilities.to_numpy() - means[statement]).max(axis=1)
     _refuse(
-        is_baseline & (np.abs(probabilities.to_numpy() - means[statement]).max(axis=1) > _ROUNDING),
+        is_baseline & (gaps > _ROUNDING * means.sum(axis=1)[statement]),
         locate,
         "the rows of strength 0 disagree about this statement, so they are not from one model and "
         "prompt. Analyse each run on its own.",
@@ -143,9 +144,7 @@ def _checked_rows(outcomes: xr.Dataset | pd.DataFrame | Path) -> tuple[pd.DataFr
         cells = tidy(read_cells(outcomes, ("p_true",)), verbatim)
     elif isinstance(outcomes, xr.Dataset):
         if "p_true" not in outcomes:
-            raise ProbestatsError(
-                "This store holds no outcomes. Pass one from intervene() or patch()."
-            )
+            raise ProbestatsError("This store holds no outcomes. Pass one from intervene().")
         frame = pd.DataFrame(
             {
                 name: v.to_numpy()

@@ -30,10 +30,18 @@ def patch_map(patches: xr.Dataset, *, groups: Names, confidence_level: float) ->
     sample.require_groups(np.ones(len(table), dtype=bool), "The set of pairs")
     true_run, false_run = patches["true_run"].to_numpy(), patches["false_run"].to_numpy()
     twice = Units(np.concatenate([sample.units.codes] * 2))
-    task = Task(sample, np.repeat([1, 0], len(table)), twice, np.concatenate([true_run, false_run]))
+    labels, runs = np.repeat([1, 0], len(table)), np.concatenate([true_run, false_run])
+    task = Task(sample, labels, twice, runs, np.ones(len(runs), dtype=bool))
     changes = patches["patched"].transpose("layer", "token", "pair").to_numpy() - false_run
     found = np.full((7, *changes.shape[:2]), np.nan)
     counts = [sample.units.count(~np.isnan(values)) for values in changes[0]]
+    # A role that only some pairs have is set against the gap of those pairs.
+    tasks = [
+        Task(sample, labels, twice, runs, np.tile(~np.isnan(values), 2))
+        if count >= N_FOLDS
+        else task
+        for values, count in zip(changes[0], counts, strict=True)
+    ]
     for layer, token in np.ndindex(changes.shape[:2]):
         if counts[token] >= N_FOLDS:
             # What a patch cannot reach differs from the false run by rounding alone.
@@ -42,7 +50,7 @@ def patch_map(patches: xr.Dataset, *, groups: Names, confidence_level: float) ->
             found[:, layer, token] = (
                 *change.bounds(confidence_level),
                 change.pvalue(),
-                *task.normalised(change),
+                *tasks[token].normalised(change),
             )
     adjusted = holm(found[3])
     metrics = {

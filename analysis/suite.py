@@ -14,9 +14,11 @@ import xarray as xr
 from ..stores.errors import ProbestatsError, StoreError, warn
 from ..stores.progress import progress_bar
 from .causal import effects
+from .columns import missing
 from .components import pca
 from .cosines import alignment, cosine
 from .decomposing import decompose
+from .kernels.resampling import N_FOLDS
 from .outcome_table import opened, read_outcomes
 from .probing import probe
 from .selection import Layers, Names, Sample, Seed, Store, as_seed, resample_count, select
@@ -62,19 +64,23 @@ def run_suite(
     sample.column(target)
     resample_count(n_resamples, 0)
     common |= {"layers": sample.layers, "datasets": sample.datasets, "workers": workers}
-    steps = _steps(sample, target, full, n_resamples)
-    suite = Suite({}, [])
+    steps: dict[str, Callable[[], xr.Dataset]] = {
+        name: partial(analysis, sample.store, **common | options)
+        for name, (analysis, options) in _steps(sample, target, full, n_resamples).items()
+    }
     for number, path in enumerate(outcomes, start=1):
         source, name = opened(path), f"{number} {path.stem}"
         is_patches = isinstance(source, xr.Dataset) and "patched" in source
+        level: dict[str, Any] = {"groups": groups, "confidence_level": confidence_level}
         if not is_patches:
-            suite.results[f"few shot {name}"] = few_shot(source, confidence_level=confidence_level)
+            steps[f"few shot {name}"] = partial(few_shot, source, **level)
         if is_patches or read_outcomes(source).conditions:
-            suite.results[f"effects {name}"] = effects(source, confidence_level=confidence_level)
+            steps[f"effects {name}"] = partial(effects, source, **level)
+    suite = Suite({}, [])
     with progress_bar("Analysing", len(steps), show=progress) as advance:
-        for name, (analysis, options) in steps.items():
+        for name, step in steps.items():
             try:
-                suite.results[name] = analysis(sample.store, **common | options)
+                suite.results[name] = step()
             except StoreError:
                 raise
             except ProbestatsError as error:
@@ -95,7 +101,13 @@ def _steps(
     topics = [list(members.unique()) for _, members in table["dataset"].groupby(topic, sort=False)]
     topics = list({"+".join(members): members for members in topics}.values())
     unions = [members for members in topics if len(members) > 1]
-    varies = sample.column(target).groupby(table["dataset"]).nunique().gt(1)
+    varies = (
+        sample.column(target)
+        .mask(missing(sample.column(target)))
+        .groupby(table["dataset"])
+        .nunique()
+        .gt(1)
+    )
     # A target that only differs between data sets needs them pooled, and not centred apart.
     probed = [[name] for name in names if varies[name]] or [names]
     positions = np.linspace(0, len(sample.layers) - 1, _REFITTED_LAYERS + 1)[1:].round().astype(int)
@@ -125,7 +137,10 @@ def _steps(
                 fit,
                 {"datasets": members, "method": method, **refitted},
             )
-    mixed = [name for name in names if varies[name]]
+    # A data set too small for its own probe must not take the others' analyses down with it.
+    labelled = ~missing(sample.column(target))
+    sizes = {name: sample.units.count(sample.mask(name) & labelled) for name in names}
+    mixed = [name for name in names if varies[name] and sizes[name] >= N_FOLDS]
     within = {"target": target, "datasets": mixed}
     if mixed:
         train = [*mixed, *(members for members in unions if set(members) <= set(mixed))]

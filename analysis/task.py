@@ -15,12 +15,16 @@ _LEAST_AUROC = 0.7
 
 
 class Task:
-    """The unsteered gap between true and false statements, from each one's ``answers``."""
+    """The unsteered gap between true and false statements, in the ``answers`` of some ``rows``."""
 
-    def __init__(self, sample: Sample, y: np.ndarray, units: Units, answers: np.ndarray) -> None:
+    def __init__(
+        self, sample: Sample, y: np.ndarray, units: Units, answers: np.ndarray, rows: np.ndarray
+    ) -> None:
         self.sample = sample
-        self.gap = Mean.of(answers, y == 1, units) - Mean.of(answers, y == 0, units)
-        self.auroc = Scorer(y, units)(answers)["auroc"].value
+        self.gap = Mean.of(answers, rows & (y == 1), units) - Mean.of(
+            answers, rows & (y == 0), units
+        )
+        self.auroc = Scorer(y[rows], units.subset(rows))(answers[rows])["auroc"].value
         value, low, high = self.gap.bounds(sample.confidence_level)
         self.possible = bool(low > 0 and self.auroc >= _LEAST_AUROC)
         if not self.possible:

@@ -36,7 +36,7 @@ def check_outputs(overwrite: bool, *, store: Path | None = None, file: Path | No
     from ..stores import folder
 
     if store is not None:
-        folder.check_replaceable(folder.resolve(store), overwrite)
+        folder.check_replaceable(folder.resolve(store), "result", overwrite)
     if file is not None:
         folder.check_free(folder.resolve(file), overwrite)
 

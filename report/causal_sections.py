@@ -17,8 +17,8 @@ from .parts import Section, picture, subject
 def interventions(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
     """Show each direction's effect against its controls, and by strength."""
 
-    def forest(result: xr.Dataset, ax: Axes) -> None:
-        plot_effects(result, ax=ax)
+    def forest(result: xr.Dataset, strength: float, ax: Axes) -> None:
+        plot_effects(result, strength=strength, ax=ax)
 
     def dose(result: xr.Dataset, goal: str, metric: str, ax: Axes) -> None:
         plot_dose_response(result, goal=goal, metric=metric, ax=ax)
@@ -27,7 +27,14 @@ def interventions(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section
     for result in results:
         height = 1.2 + 0.9 * result.sizes["direction"]
         caption = f"{subject(result)}. Each grey dot is a random direction of the same length."
-        pictures.append(picture([partial(forest, result)], caption, 1, (8, height)))
+        strengths = {
+            _nearest_to_1(result.sel(direction=name)) for name in result["direction"].values
+        }
+        pictures.append(
+            picture(
+                [partial(forest, result, s) for s in sorted(strengths)], caption, 1, (8, height)
+            )
+        )
         views = (("to_true", "shift"), ("to_false", "shift"), ("both", "answer_mass"))
         caption = "Dose and response. Where the answer mass falls, the push has broken the model."
         pictures.append(
@@ -68,11 +75,17 @@ def patches(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
     )
 
 
+def _nearest_to_1(direction: xr.Dataset) -> float:
+    """Return the strength nearest to 1 of those at which a direction was run."""
+    run = direction["strength"].to_numpy()[direction["n_groups"].to_numpy() > 0]
+    return float(run[np.abs(run - 1).argmin()])
+
+
 def _overview(result: xr.Dataset) -> list[dict[str, str]]:
-    found = result.sel(strength=1, method="nearest")
     rows = []
-    for direction in found["direction"].to_numpy():
-        own = found.sel(direction=direction)
+    for direction in result["direction"].to_numpy():
+        own = result.sel(direction=direction)
+        own = own.sel(strength=_nearest_to_1(own))
         row = {
             "data": subject(result),
             "direction": direction,

@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ..stores.cells import as_text
-from ..stores.errors import ProbestatsError, listing
+from ..stores.errors import ProbestatsError, listing, warn
 from ..stores.result import check_result
 from ..stores.table import find_column
 from .style import COLOURS, GREY, axes, curve, level, pick, plain, reference
@@ -113,6 +113,11 @@ def plot_transfer(
         own = pick(check_result(few_shot, "few_shot"), metric=metric)[triple].reset_coords(
             drop=True
         )
+        if not np.isin(own["test"], found["test"]).any():
+            warn(
+                f"The answers are for {listing(own['test'].values)}, none of which is a "
+                "test set here. Give the outcomes a 'dataset' column with the store's names."
+            )
         row = own.reindex(test=found["test"]).expand_dims(train=["the model, few-shot"])
         found = xr.concat([found, row], "train")
     found = found.transpose("train", "test")

@@ -42,7 +42,7 @@ def reading_notes(result: xr.Dataset) -> list[str]:
         *(np.atleast_1d(result[n]) for n in ("metric", "estimand", "interval", "null")), strict=True
     ):
         words.setdefault(tuple(key), []).append(metric)
-    counts = np.unique(result["n_groups"])
+    counts = np.setdiff1d(result["n_groups"], [0]).tolist() or [0]
     groups = f"{counts[0]}" if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
     suggested = result.attrs.get("suggested_layers")
     return [

@@ -68,6 +68,8 @@ def committed_arrays(root: dict[str, Any]) -> dict[str, Any]:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Be the only writer of ``path``. The system frees the lock if the process dies."""
+    if (path.parent / "zarr.json").exists():
+        raise StoreError(f"{path} lies inside a Zarr store. Choose a path beside that store.")
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(_beside(path, "lock"), timeout=0)
     try:
@@ -86,17 +88,22 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def check_replaceable(path: Path, overwrite: bool) -> None:
-    """Refuse to replace anything unasked, and anything that is not a store even when asked."""
+def check_replaceable(path: Path, kind: str, overwrite: bool) -> None:
+    """Refuse to replace anything unasked, and even when asked anything but a store of this kind."""
     if not is_occupied(path):
         return
     try:
-        _own_root(path)
+        found = _own_root(path)["attributes"].get("kind")
     except StoreError:
         raise StoreError(
             f"{path} exists and is not a probestats store, so it is never overwritten. "
             "Choose another path, or remove it yourself."
         ) from None
+    if found != kind:
+        raise StoreError(
+            f"{path} already exists and is of the kind {found!r}, so it is never overwritten with "
+            f"{kind!r}. Choose another path."
+        )
     if not overwrite:
         raise StoreError(f"{path} already exists. {_ASK_TO_OVERWRITE}")
 

@@ -34,6 +34,7 @@ class OutcomeWriter:
     def __init__(self, path: Path, planned: xr.Dataset, overwrite: bool) -> None:
         self._path, self.data = path, planned
         self._saved = time.monotonic()
+        self.has_news = False
         if folder.is_occupied(path) and not overwrite:
             found = read_store(path)[0]
             if found.attrs.get("job") != planned.attrs["job"]:
@@ -41,7 +42,7 @@ class OutcomeWriter:
                     key for key, value in planned.attrs.items() if found.attrs.get(key) != value
                 ]
                 named = [key for key in other if key not in ("job", "versions")] or [
-                    "statements or directions"
+                    "the statements, directions, head or configuration"
                 ]
                 raise StoreError(
                     f"{path} holds another run (it differs in: {', '.join(named)}). Write to a new "
@@ -50,7 +51,8 @@ class OutcomeWriter:
             self.data = found
 
     def checkpoint(self) -> None:
-        """Save if enough time has passed."""
+        """Note that values were filled in, and save if enough time has passed."""
+        self.has_news = True
         if time.monotonic() - self._saved >= _SECONDS_BETWEEN_SAVES:
             self.save(complete=False)
 
@@ -64,7 +66,7 @@ class OutcomeWriter:
 def filling(path: Path, planned: xr.Dataset, overwrite: bool) -> Iterator[OutcomeWriter]:
     """Resume or start a run. It is marked complete on success, and otherwise kept as it stands."""
     with folder.locked(path):
-        folder.check_replaceable(path, overwrite=True)
+        folder.check_replaceable(path, planned.attrs["kind"], overwrite=True)
         writer = OutcomeWriter(path, planned, overwrite)
         if writer.data.attrs.get("complete"):
             yield writer
@@ -74,4 +76,6 @@ def filling(path: Path, planned: xr.Dataset, overwrite: bool) -> Iterator[Outcom
             yield writer
             finished = True
         finally:
-            writer.save(complete=finished)
+            # A run that fails before its first value must leave what was there.
+            if finished or writer.has_news:
+                writer.save(complete=finished)

@@ -31,7 +31,7 @@ def save(store: xr.Dataset, path: folder.PathLike, *, overwrite: bool = False) -
     path
         The folder to create.
     overwrite
-        Replace a store at ``path``. Nothing but a store is ever replaced.
+        Replace a store at ``path``. Only a store of the same kind is ever replaced.
     """
     if not isinstance(store, xr.Dataset):
         raise ProbestatsError(f"save() takes an xarray Dataset, not a {type(store).__name__}.")
@@ -39,15 +39,14 @@ def save(store: xr.Dataset, path: folder.PathLike, *, overwrite: bool = False) -
         check_activations(store)
     target = folder.resolve(path)
     with folder.locked(target):
-        folder.check_replaceable(target, overwrite)
+        folder.check_replaceable(target, _kind(store), overwrite)
         write_store(store, target)
     return open_store(target)
 
 
 def write_store(store: xr.Dataset, path: Path) -> None:
     """Put a Dataset in the place of whatever is at ``path``. The caller holds the lock."""
-    kinds = (kind for variable, kind in _KINDS.items() if variable in store.data_vars)
-    stamp = header(next(kinds, "result"))
+    stamp = header(_kind(store))
     versions = store.attrs.get("versions", stamp["versions"])
     with folder.staged(path) as draft:
         group = create_group(draft, {**store.attrs, **stamp, "versions": versions})
@@ -104,6 +103,10 @@ def write_variables(
         variable = store.variables[name]
         encoding.write_variable(group, names[name], variable, marks(name, variable.dims, position))
     return marks("activations", DIMS, 0)
+
+
+def _kind(store: xr.Dataset) -> str:
+    return next((kind for name, kind in _KINDS.items() if name in store.data_vars), "result")
 
 
 def _copy_activations(group: zarr.Group, store: xr.Dataset, marks: dict[str, Any]) -> None:

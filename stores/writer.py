@@ -130,7 +130,7 @@ class StoreWriter:
                 draft = child / "zarr.draft"
                 draft.write_text(json.dumps(arrays[child.name], indent=2), encoding="utf-8")
                 draft.replace(metadata)
-            elif metadata.exists() or (child / "c").exists():
+            elif _is_array(child):
                 shutil.rmtree(child)
             elif child.suffix == ".partial":
                 child.unlink()
@@ -149,6 +149,13 @@ class StoreWriter:
     def _array(self, name: str) -> zarr.Array[Any]:
         array = zarr.open_array(self.path, path=name, mode="r+", zarr_format=3)
         return array.with_config({"write_empty_chunks": True})
+
+
+def _is_array(child: Path) -> bool:
+    metadata = child / "zarr.json"
+    if metadata.exists():
+        return bool(json.loads(metadata.read_bytes()).get("node_type") == "array")
+    return (child / "c").is_dir()
 
 
 def _columns(table: pd.DataFrame) -> xr.Dataset:

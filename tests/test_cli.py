@@ -192,3 +192,14 @@ def test_the_demo_runs_end_to_end(cli, tmp_path):
     page = (tmp_path / "demo" / "report.html").read_text(encoding="utf-8")
     for words in ("Principal components", "Transfer", "share a direction", "logprob", "n_tokens"):
         assert words in page
+
+
+def test_a_tiny_data_set_is_skipped_and_the_others_are_analysed(cli, topics, tmp_path):
+    stores.save(
+        topics.isel(statement=[*range(80), *range(160, 240), *range(320, 326)]), tmp_path / "s"
+    )
+    status, _, err = cli("analyze", tmp_path / "s", "-o", tmp_path / "out", "--layers", 0)
+    assert status == 0
+    assert "Skipped probe mass_mean topic2" in err
+    transfer = stores.open_store(tmp_path / "out/results/transfer.zarr")
+    assert transfer["test"].values.tolist() == ["topic0", "topic1"]

@@ -189,3 +189,24 @@ def changed(table, row, **values):
 def test_unsound_tables_are_refused(damage, message):
     with pytest.raises(ProbestatsError, match=message):
         analysis.effects(damage(outcomes(n_controls=2)))
+
+
+def test_the_nie_rests_on_the_statements_that_were_steered():
+    steered = outcomes(skill=1.0).assign(dataset="a")
+    others = (
+        outcomes(skill=5.0)
+        .query("strength == 0")
+        .assign(dataset="b", group=lambda t: t["group"] + N, text=lambda t: "b" + t["text"])
+    )
+    alone, merged = analysis.effects(steered), analysis.effects(pd.concat([steered, others]))
+    for name in ("estimate", "ci_low", "n_groups"):
+        np.testing.assert_allclose(merged[name], alone[name], atol=1e-3)
+
+
+def test_baselines_that_disagree_are_noticed_at_a_low_answer_mass():
+    table = outcomes()
+    scale = np.where((table["direction"] == "weak") & (table["strength"] == 0), 0.002, 0.01)
+    with pytest.raises(ProbestatsError, match="strength 0 disagree"):
+        analysis.effects(
+            table.assign(p_true=table["p_true"] * scale, p_false=table["p_false"] * scale)
+        )

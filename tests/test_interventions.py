@@ -326,3 +326,17 @@ def test_the_commands_run_from_files(cli, tmp_path):
         assert command[0] != "patch" or "Suggested layers: 1-2." in err
     found = stores.open_store(tmp_path / "all/results/effects_1_o.zarr")
     assert found["ci_low"].sel(metric="nie", direction="mm", strength=1).min() > 0.8
+
+
+def test_no_earlier_work_is_lost_or_mixed_with_another_models(prepare, tmp_path):
+    model, store, _, intervene = prepare()
+    with pytest.raises(StoreError, match="never overwritten with 'outcomes'"):
+        intervene("s.zarr", overwrite=True)
+    assert np.isfinite(store["activations"]).all()
+    done = intervene(strengths=2.0, tokens=-1)
+    with pytest.raises(ProbestatsError, match="batch_tokens"):
+        intervene(overwrite=True, batch_tokens=0)
+    xr.testing.assert_identical(stores.open_store(tmp_path / "o.zarr"), done)
+    model.lm_head.weight.data.neg_()
+    with pytest.raises(StoreError, match="another run"):
+        intervene(strengths=2.0, tokens=-1)

@@ -254,3 +254,10 @@ def test_a_moved_store_has_the_same_fingerprint(saved, tmp_path):
     moved = stores.open_store(shutil.move(saved, tmp_path / "elsewhere"))
     assert fingerprint(moved) == before
     assert fingerprint(moved.assign_coords(label=1 - moved["label"])) != before
+
+
+def test_a_result_is_saved_neither_over_nor_inside_a_store(small_store, saved):
+    result = analysis.pca(small_store)
+    for path, message in ((saved, "never overwritten"), (saved / "r.zarr", "inside a Zarr store")):
+        with pytest.raises(StoreError, match=message):
+            stores.save(result, path, overwrite=True)

@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 from probestats import activations, analysis, statements
 
 STRENGTHS = np.linspace(0.1, 1.9, 19)  # With the baseline, 20 conditions.
-N_STATEMENTS, BATCH = 40, 8
+N_STATEMENTS, BATCH = 24, 8
 TOLERANCE = 1e-4
 
 

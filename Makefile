@@ -9,7 +9,7 @@ setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[extract,dev]"
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[extract,remote,dask,dev]"
 	touch $@
 
 demo: $(READY)

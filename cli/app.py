@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from . import analyses, causal, data, models, studies, validity
+from . import analyses, causal, data, eliciting, models, sharing, studies, validity
 from .output import note
 
 app = typer.Typer(
@@ -26,6 +26,8 @@ for command in (
     *(analyses.pca, analyses.probe, analyses.transfer, analyses.cosine, analyses.alignment),
     *(analyses.decompose, analyses.erase, analyses.compare, analyses.apply),
     *(causal.intervene, causal.patch, causal.effects),
+    *eliciting.COMMANDS,
+    *sharing.COMMANDS,
     *(validity.power, validity.audit),
 ):
     app.command()(command)

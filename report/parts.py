@@ -34,6 +34,10 @@ class Section:
     overview: pd.DataFrame | None = None
 
 
+#: From the results of one kind, and all results, to a section.
+Builder = Callable[[list[xr.Dataset], Sequence[xr.Dataset]], Section]
+
+
 def subject(result: xr.Dataset) -> str:
     """Name a result by its data sets, and by its target if that is not the label."""
     target = target_of(result)

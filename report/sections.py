@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,9 +12,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ..stores.errors import spell_layers
-from . import figures
+from . import figures, knowledge_sections
 from .causal_sections import interventions, patches
-from .parts import Section, picture, subject, target_of
+from .parts import Builder, Section, picture, subject, target_of
 from .style import level, plain
 
 _PCA_LAYERS = 6
@@ -233,7 +233,7 @@ def _cosine_caption(result: xr.Dataset) -> str:
     )
 
 
-_BUILDERS: dict[str, Callable[[list[xr.Dataset], Sequence[xr.Dataset]], Section]] = {
+_BUILDERS: dict[str, Builder] = {
     "probe": _probes,
     "pca": _components,
     "transfer": _transfers,
@@ -242,4 +242,5 @@ _BUILDERS: dict[str, Callable[[list[xr.Dataset], Sequence[xr.Dataset]], Section]
     "cosine": _cosines,
     "effects": interventions,
     "patching": patches,
+    **knowledge_sections.BUILDERS,
 }

@@ -15,7 +15,12 @@ from .errors import ProbestatsError
 from .reader import open_store
 from .schema import CHUNK_ROWS, CORE_COLUMNS, DIMS, check_finite, header, json_attributes
 
-_KINDS = {"activations": "activations", "p_true": "outcomes", "patched": "patches"}
+_KINDS = {
+    "activations": "activations",
+    "correct": "answers",
+    "p_true": "outcomes",
+    "patched": "patches",
+}
 
 
 def save(store: xr.Dataset, path: folder.PathLike, *, overwrite: bool = False) -> xr.Dataset:

@@ -1,0 +1,3 @@
+"""Commands that ask a model questions."""
+
+COMMANDS = ()

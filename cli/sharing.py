@@ -1,0 +1,3 @@
+"""Commands that move stores between people and machines."""
+
+COMMANDS = ()

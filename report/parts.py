@@ -24,14 +24,26 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """A plain sentence that a test or an interval supports, and what limits it."""
+
+    sentence: str
+    caveat: str = ""
+
+
+@dataclass(frozen=True)
 class Section:
-    """A heading, what it shows, its pictures, and the results whose tables follow."""
+    """A heading, what it shows, its pictures, and the results whose tables follow.
+
+    Its findings stand at the top of the report.
+    """
 
     title: str
     text: str
     results: Sequence[xr.Dataset]
     pictures: list[Picture] = field(default_factory=list)
     overview: pd.DataFrame | None = None
+    findings: list[Finding] = field(default_factory=list)
 
 
 #: From the results of one kind, and all results, to a section.

@@ -22,7 +22,8 @@ def _text(help: str, *names: str, metavar: str = "TEXT") -> Any:
     return Option(*names, help=help, metavar=metavar, show_default=False)
 
 
-Store = Annotated[Path, Argument(help="A store's folder.", metavar="STORE")]
+# Text, because a Path would turn the // of a URL into /.
+Store = Annotated[str, Argument(help="A store's folder, zip or URL.", metavar="STORE")]
 Sources = Annotated[list[str], Argument(help="Built-in data sets or files.", metavar="SOURCE...")]
 Model = Annotated[str, Argument(help="A Hugging Face name or a folder.", metavar="MODEL")]
 Format = Annotated[Formats, Option(help="How to print the table.")]

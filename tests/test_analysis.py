@@ -101,6 +101,7 @@ def test_rotating_scaling_and_shifting_the_features_changes_nothing(name, topics
         ({"confidence_level": 95}, "between 0 and 1"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The unit .negated. cuts through")
 def test_mistakes_in_the_selection_name_their_cause(name, options, message, topics):
     with pytest.raises(ProbestatsError, match=message):
         ANALYSES[name](topics, **options)

@@ -14,6 +14,8 @@ from .kernels import multiplicity, resampling
 from .kernels.covariance import ShrunkCovariance
 from .kernels.joint import JointDesign, centre_within
 from .kernels.ratios import Cosine, cosine_of, plain_cosines
+from .kernels.strips import Matrix, transformed
+from .parallel import FACTORISING, STREAMING
 from .scoring import with_interval
 from .selection import Sample, check_level
 
@@ -57,6 +59,7 @@ class AnglePlan:
         whiten: bool,
     ) -> None:
         self.sample, self.pairs = sample, list(pairs)
+        self.footprint = FACTORISING if whiten else STREAMING
         self._columns, self._blocks = columns, blocks
         self._design = JointDesign(columns, blocks, sample.units, sample.rng("jackknife"))
         self._halves: tuple[np.ndarray, np.ndarray, JointDesign] | None = None
@@ -74,13 +77,13 @@ class AnglePlan:
             units, rng = sample.units.subset(fitting), sample.rng("jackknife")
             self._halves = (whitening, fitting, JointDesign(columns[fitting], codes, units, rng))
 
-    def run_layer(self, x: np.ndarray) -> LayerAngles:
+    def run_layer(self, x: Matrix) -> LayerAngles:
         """Fit one layer."""
-        x = centre_within(x, self._blocks)
+        x = transformed(x, lambda part: centre_within(part, self._blocks))
         marginal = plain_cosines(self._design.centred.T @ x)
         whitened = whitener = None
         if self._halves is not None:
-            whitening, fitting, design = self._halves
+            x, (whitening, fitting, design) = np.asarray(x), self._halves
             known = np.column_stack([self._columns, np.eye(self._blocks.max() + 1)[self._blocks]])
             known, rows = known[whitening], x[whitening]
             whitener = ShrunkCovariance.fit(rows - known @ (np.linalg.pinv(known) @ rows))
@@ -119,7 +122,7 @@ class AnglePlan:
             )
         return metrics
 
-    def _cosines(self, design: JointDesign, x: np.ndarray) -> list[Cosine]:
+    def _cosines(self, design: JointDesign, x: Matrix) -> list[Cosine]:
         inner, level = design.inner_products(x), self.sample.confidence_level
         return [cosine_of(inner, a, b, design.df[[a, b]].min(), level) for a, b in self.pairs]
 

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from ..stores.errors import ProbestatsError, excerpt
 from ..stores.result import Metric, make_result
+from .cluster import Workers
 from .kernels.components import Basis, explained_variance, fit_basis
-from .parallel import map_layers
+from .kernels.strips import Matrix, take_rows
+from .parallel import STREAMING, map_layers
 from .scoring import with_interval
 from .selection import Layers, Names, Sample, Seed, Store, select
 
@@ -33,7 +35,8 @@ def pca(
     center: str = "dataset",
     confidence_level: float = 0.95,
     rng: Seed = 0,
-    workers: int | None = None,
+    workers: Workers = None,
+    memory: float | None = None,
 ) -> xr.Dataset:
     """Project statements on principal components, and measure the variance that those explain.
 
@@ -48,7 +51,7 @@ def pca(
         The data sets on which the components are fitted; by default all. They are applied to all.
     center
         "dataset" centres each data set on its own mean; "train" centres all on the basis's.
-    store, datasets, layers, groups, confidence_level, rng, workers
+    store, datasets, layers, groups, confidence_level, rng, workers, memory
         As in `probe`.
 
     Returns
@@ -69,7 +72,9 @@ def pca(
         rng=rng,
     )
     plan = ComponentPlan.make(sample, basis, n_components)
-    return plan.result(map_layers(plan.run_layer, sample, workers))
+    return plan.result(
+        map_layers(plan.run_layer, sample, workers, memory=memory, footprint=STREAMING)
+    )
 
 
 @dataclass(frozen=True)
@@ -110,13 +115,13 @@ class ComponentPlan:
             )
         return cls(sample, names, rows, int(wanted), tests)
 
-    def run_layer(self, x: np.ndarray) -> LayerComponents:
+    def run_layer(self, x: Matrix) -> LayerComponents:
         """Fit one layer's components, and measure them on every data set."""
         splits, units = self.sample.splits, self.sample.units
-        basis = fit_basis(x[self.rows], self.n_components, exact=True)
+        basis = fit_basis(x, self.rows, self.n_components, exact=True)
         folds = np.array(
             [
-                fit_basis(x[self.rows & train], self.n_components, exact=False).components
+                fit_basis(x, self.rows & train, self.n_components, exact=False).components
                 for train in splits.train
             ]
         )
@@ -125,14 +130,15 @@ class ComponentPlan:
             linked = units.link(self.rows, tested)
             variances.append(
                 explained_variance(
-                    x[tested],
+                    take_rows(x, tested),
                     folds[splits.used_by(tested)] if linked else basis.components[None],
                     splits.within(tested) if linked else None,
                     units.subset(tested),
                     self.sample.confidence_level,
                 )
             )
-        scores = (x - x[self.rows].mean(axis=0)) @ basis.components.T
+        scores = x @ basis.components.T
+        scores -= scores[self.rows].mean(axis=0)
         return LayerComponents(basis, folds, scores.astype(np.float32), np.array(variances))
 
     def result(self, layers: list[LayerComponents]) -> xr.Dataset:

@@ -15,6 +15,7 @@ from ..stores.errors import ProbestatsError, excerpt, listing
 from ..stores.result import make_result
 from . import columns
 from .angles import AnglePlan, Margins
+from .cluster import Workers
 from .kernels.joint import centre_within
 from .parallel import map_layers
 from .selection import Layers, Names, Sample, Seed, Store, as_store, select
@@ -39,7 +40,8 @@ def cosine(
     groups: Names = "group",
     confidence_level: float = 0.95,
     rng: Seed = 0,
-    workers: int | None = None,
+    workers: Workers = None,
+    memory: float | None = None,
 ) -> xr.Dataset:
     """Compare the target's direction with those of correlated features.
 
@@ -57,7 +59,7 @@ def cosine(
     orthogonal_within, same_above
         Margins of the equivalence tests: "orthogonal" means a cosine nearer to 0 than the first,
         and "the same" one above the second.
-    store, target, datasets, layers, groups, confidence_level, rng, workers
+    store, target, datasets, layers, groups, confidence_level, rng, workers, memory
         As in `probe`.
 
     Returns
@@ -83,7 +85,10 @@ def cosine(
         complete=names,
     )
     plan = cosine_plan(sample, names, whiten=whiten)
-    metrics = plan.metrics(map_layers(plan.run_layer, sample, workers), margins)
+    metrics = plan.metrics(
+        map_layers(plan.run_layer, sample, workers, memory=memory, footprint=plan.footprint),
+        margins,
+    )
     provenance = sample.provenance(vars(margins), against=names, whiten=whiten, **vars(margins))
     return make_result("cosine", metrics, {"layer": sample.layers, "against": names}, provenance)
 
@@ -100,7 +105,8 @@ def alignment(
     groups: Names = "group",
     confidence_level: float = 0.95,
     rng: Seed = 0,
-    workers: int | None = None,
+    workers: Workers = None,
+    memory: float | None = None,
 ) -> xr.Dataset:
     """Compare the target's directions in different data sets, free of estimation noise.
 
@@ -125,7 +131,10 @@ def alignment(
         rng=rng,
     )
     plan = alignment_plan(sample, whiten=whiten)
-    metrics = plan.metrics(map_layers(plan.run_layer, sample, workers), margins)
+    metrics = plan.metrics(
+        map_layers(plan.run_layer, sample, workers, memory=memory, footprint=plan.footprint),
+        margins,
+    )
     size = len(sample.datasets)
     first, second = np.transpose(plan.pairs)
 

@@ -12,12 +12,14 @@ from ..stores.cells import binary, truth_value
 from ..stores.errors import ProbestatsError, excerpt, listing
 from ..stores.result import Metric, make_result
 from .angles import FIELLER, cosine_values
+from .cluster import Workers
 from .kernels.joint import JointDesign, centre_within
 from .kernels.learners import class_weights
 from .kernels.multiplicity import holm
 from .kernels.ratios import Cosine, cosine_of, length_of
 from .kernels.scores import Score, Scorer
-from .parallel import map_layers
+from .kernels.strips import Matrix, take_rows, transformed
+from .parallel import STREAMING, map_layers
 from .scoring import WILSON, bounds, with_interval
 from .selection import Layers, Names, Sample, Seed, Store, check_level, select
 
@@ -37,7 +39,8 @@ def decompose(
     groups: Names = "group",
     confidence_level: float = 0.95,
     rng: Seed = 0,
-    workers: int | None = None,
+    workers: Workers = None,
+    memory: float | None = None,
 ) -> xr.Dataset:
     """Split each topic's direction into a general and a polarity-dependent part.
 
@@ -54,7 +57,7 @@ def decompose(
         The column that joins a data set with its negation. Topics of one polarity are left out.
     shared_above
         The held-out cosine that divides the verdicts "shared" and "topic-specific".
-    store, target, datasets, layers, groups, confidence_level, rng, workers
+    store, target, datasets, layers, groups, confidence_level, rng, workers, memory
         As in `probe`.
 
     Returns
@@ -77,7 +80,10 @@ def decompose(
         complete=[by],
     )
     plan = DecompositionPlan(sample, by, topic)
-    return plan.result(map_layers(plan.run_layer, sample, workers), shared_above)
+    return plan.result(
+        map_layers(plan.run_layer, sample, workers, memory=memory, footprint=STREAMING),
+        shared_above,
+    )
 
 
 @dataclass(frozen=True)
@@ -146,16 +152,17 @@ class DecompositionPlan:
                 "one is shared. Add another topic with its negations."
             )
 
-    def run_layer(self, x: np.ndarray) -> LayerDecomposition:
+    def run_layer(self, x: Matrix) -> LayerDecomposition:
         """Fit one layer."""
-        x = centre_within(x[self._rows], self._blocks)
+        x = transformed(take_rows(x, self._rows), lambda part: centre_within(part, self._blocks))
         n, level, df = len(self.topics), self.sample.confidence_level, self._design.df
         inner = self._design.inner_products(x).combined(self._contrasts)
         own_df = np.tile(df.reshape(n, 2).min(axis=1), 2)
         lengths = [length_of(inner, k, own_df[k], level) for k in range(2 * n)]
         held_out = np.array(self._training) @ x
+        projected = x @ held_out.T
         scores = [
-            scorer(x[rows] @ held_out[cell // 2]) if self._training[cell // 2].any() else {}
+            scorer(projected[rows, cell // 2]) if self._training[cell // 2].any() else {}
             for cell, (rows, scorer) in enumerate(zip(self._members, self._scorers, strict=True))
         ]
         directions = self._contrasts[: 2 * n] @ self._design.directions(x)

@@ -12,11 +12,12 @@ import xarray as xr
 from ..stores.errors import ProbestatsError, excerpt
 from ..stores.result import Metric, make_result
 from . import columns
+from .cluster import Workers
 from .kernels.covariance import Eraser
 from .kernels.learners import Fits
 from .kernels.scores import METRICS, Score, Scorer
 from .methods import Method
-from .parallel import map_layers
+from .parallel import FACTORISING, map_layers
 from .probing import check_probe_sample
 from .scoring import FOLD_PROBES, PAIRED, WILSON, bounds, difference_values, with_interval
 from .selection import Layers, Names, Sample, Seed, Store, select
@@ -36,7 +37,8 @@ def erase(
     center: str = "train",
     confidence_level: float = 0.95,
     rng: Seed = 0,
-    workers: int | None = None,
+    workers: Workers = None,
+    memory: float | None = None,
 ) -> xr.Dataset:
     """Score a probe before and after binary or continuous columns are linearly erased.
 
@@ -66,7 +68,9 @@ def erase(
         complete=names,
     )
     plan = ErasurePlan(sample, Method.of(method), names)
-    return plan.result(map_layers(plan.run_layer, sample, workers))
+    return plan.result(
+        map_layers(plan.run_layer, sample, workers, memory=memory, footprint=FACTORISING)
+    )
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,9 @@ from .estimators import (
     TTPDProbe,
 )
 from .kernels.foreign import ForeignEstimator
-from .kernels.learners import Learner
+from .kernels.learners import Learner, MassMean
+from .kernels.strips import Matrix
+from .parallel import FACTORISING, STREAMING, Footprint
 from .selection import Sample
 
 METHODS = {
@@ -62,18 +64,24 @@ class Method:
         """Whether the direction is unpenalised, so that its bootstrap gives true intervals."""
         return isinstance(self.estimator, MassMeanProbe)
 
+    @property
+    def footprint(self) -> Footprint:
+        """What one layer takes of memory."""
+        return STREAMING if self.is_mass_mean else FACTORISING
+
     def record(self) -> dict[str, str]:
         """Return the parameters that a result keeps."""
         return {"method": self.name, "estimator": " ".join(repr(self.estimator).split())}
 
-    def bind(
-        self, sample: Sample, rows: np.ndarray | None = None
-    ) -> Callable[[np.ndarray], Learner]:
+    def bind(self, sample: Sample, rows: np.ndarray | None = None) -> Callable[[Matrix], Learner]:
         """Return a function from the activations of ``rows`` (by default all) to a learner."""
         rows = np.ones(len(sample.y), dtype=bool) if rows is None else rows
         splits = sample.splits.within(rows)
+        if self.is_mass_mean:
+            return lambda x: MassMean(x, splits)
         if not isinstance(self.estimator, LinearProbe):
-            return lambda x: ForeignEstimator(x, splits, self.estimator, sample.parameters["rng"])
+            seed = sample.parameters["rng"]
+            return lambda x: ForeignEstimator(np.asarray(x), splits, self.estimator, seed)
         negated = pairs = None
         if isinstance(self.estimator, TTPDProbe | CCSProbe):
             negated = _negated(sample.table[rows])
@@ -87,7 +95,7 @@ class Method:
             datasets, y = sample.dataset_codes[rows], sample.y[rows]
             pairs = _contrast_pairs(cells, datasets, y, negated)
         design = Design(splits, sample.dataset_codes[rows], negated, pairs)
-        return lambda x: self.estimator._learner(x, design)
+        return lambda x: self.estimator._learner(np.asarray(x), design)
 
 
 def note_collapse(sample: Sample, details: list[dict[str, np.ndarray]]) -> None:

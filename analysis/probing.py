@@ -10,6 +10,7 @@ import xarray as xr
 
 from ..stores.result import make_result
 from .baselines import baseline_scores
+from .cluster import Workers
 from .kernels import multiplicity, resampling
 from .kernels.probing import LayerProbe, ProbePlan, nested_best, probe_layer
 from .kernels.scores import METRICS, Score, Scorer
@@ -35,7 +36,8 @@ def probe(
     confidence_level: float = 0.95,
     n_resamples: int | None = None,
     rng: Seed = 0,
-    workers: int | None = None,
+    workers: Workers = None,
+    memory: float | None = None,
 ) -> xr.Dataset:
     """Measure, layer by layer, how well a linear probe reads a binary column.
 
@@ -62,8 +64,14 @@ def probe(
     n_resamples
         Bootstrap resamples and permutations: by default 1,000 for mass-mean and 200 for methods
         that must be refitted. 0 keeps the scores and their intervals, and skips the rest.
-    rng, workers
-        The seed, and how many layers run at once, which does not change the answer.
+    rng
+        The seed.
+    workers
+        How many layers run at once; or the address or Client of a Dask scheduler, whose workers
+        then read the store themselves. It does not change the answer.
+    memory
+        Gigabytes for activations, by default 2; for each worker if ``workers`` is given. Mass-mean
+        streams a layer that needs more through a temporary file. Other methods hold a whole one.
 
     Returns
     -------
@@ -86,7 +94,9 @@ def probe(
         confidence_level=confidence_level,
         rng=rng,
     )
-    return run_probe(sample, chosen, n_resamples, workers).result(baselines=baselines)
+    return run_probe(sample, chosen, n_resamples, workers, memory=memory).result(
+        baselines=baselines
+    )
 
 
 def check_probe_sample(sample: Sample) -> None:
@@ -107,8 +117,9 @@ def run_probe(
     sample: Sample,
     method: Method,
     n_resamples: int,
-    workers: int | None,
+    workers: Workers,
     *,
+    memory: float | None = None,
     nested: bool = True,
     bootstrap: bool = True,
 ) -> ProbeRun:
@@ -121,8 +132,8 @@ def run_probe(
             y, units, sample.dataset_codes, splits, n_resamples, sample.rng("permutations")
         )
         permuted = np.concatenate([y[None], draws])
-        trained = permuted.astype(np.float32) @ splits.train.T
-        permuted = permuted[((trained > 0) & (trained < splits.train.sum(axis=1))).all(axis=1)]
+        del draws
+        permuted = permuted[resampling.trainable(permuted, splits)]
     inner = splits.inside(splits.train, y) if nested and len(sample.layers) > 1 else None
     resampled = bootstrap and n_resamples > 0
     plan = ProbePlan(
@@ -138,7 +149,13 @@ def run_probe(
         permuted,
     )
     bind = method.bind(sample)
-    layers = map_layers(lambda x: probe_layer(bind(x), plan), sample, workers)
+    layers = map_layers(
+        lambda x: probe_layer(bind(x), plan),
+        sample,
+        workers,
+        memory=memory,
+        footprint=method.footprint,
+    )
     return ProbeRun(sample, method, plan, layers, n_resamples)
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,19 @@ from ..stores.errors import (
 from ..stores.reader import check_complete
 from ..stores.result import Provenance
 from ..stores.saving import check_activations
-from ..stores.schema import CORE_COLUMNS, IDENTITY, UNLABELLED, check_finite, fingerprint, table_of
+from ..stores.schema import (
+    CHUNK_ROWS,
+    CORE_COLUMNS,
+    IDENTITY,
+    UNLABELLED,
+    check_finite,
+    fingerprint,
+    table_of,
+)
 from ..stores.table import free_name
 from . import columns
 from .kernels.resampling import N_FOLDS, Splits, cross_validation
+from .kernels.strips import Matrix, Strips, as_index, transformed
 from .kernels.units import Units
 from .leaks import split_twins
 
@@ -106,14 +116,32 @@ class Sample:
 
     def load(self, layer: int) -> np.ndarray:
         """Read one layer as float64, centred on each data set's mean if that was asked for."""
-        position = self.store["layer"].to_numpy().tolist().index(layer)
-        unbroken = self.rows[-1] - self.rows[0] + 1 == len(self.rows)
-        rows = slice(self.rows[0], self.rows[-1] + 1) if unbroken else self.rows
-        x = np.array(self.store["activations"].variable[rows, position].to_numpy(), dtype=float)
-        check_finite(x[:, None], [layer], self.table["text"], "Remove or recompute it.")
+        return self._prepared(self._read(layer, slice(None)))
+
+    def stream(self, layer: int, width: int) -> Matrix:
+        """Like `load`, but kept in a temporary file and used ``width`` features at a time."""
+        shape = (len(self.rows), self.store.sizes["feature"])
+        # Whole chunks of the store, about as large as a strip.
+        span = CHUNK_ROWS * max(1, shape[0] * width // shape[1] // CHUNK_ROWS)
+        edges = [0, *np.flatnonzero(np.diff(self.rows // span)) + 1, shape[0]]
+        blocks = (self._read(layer, slice(*part)) for part in pairwise(edges))
+        stored = Strips.from_blocks(blocks, shape, width, self.store["activations"].dtype)
+        return transformed(stored, self._prepared)
+
+    def _read(self, layer: int, part: slice) -> np.ndarray:
+        position, rows = self.store["layer"].to_numpy().tolist().index(layer), self.rows[part]
+        unbroken = rows[-1] - rows[0] + 1 == len(rows)
+        index = slice(rows[0], rows[-1] + 1) if unbroken else rows
+        x = self.store["activations"].variable[index, position].to_numpy()
+        texts, advice = self.table["text"].array[part], "Remove or recompute it."
+        check_finite(x[:, None], [layer], texts, advice, first_row=part.start or 0)
+        return x
+
+    def _prepared(self, stored: np.ndarray) -> np.ndarray:
+        x = np.array(stored, dtype=float)
         if self.parameters.get("center") == "dataset":
             for code in range(len(self.datasets)):
-                members = self.dataset_codes == code
+                members = as_index(self.dataset_codes == code)
                 x[members] -= x[members].mean(axis=0)
         return x
 

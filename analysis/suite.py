@@ -14,12 +14,14 @@ import xarray as xr
 from ..stores.errors import ProbestatsError, StoreError, warn
 from ..stores.progress import progress_bar
 from .causal import effects
+from .cluster import ClusterError, Workers
 from .columns import missing
 from .components import pca
 from .cosines import alignment, cosine
 from .decomposing import decompose
 from .kernels.resampling import N_FOLDS
 from .outcome_table import opened, read_outcomes
+from .parallel import check_memory
 from .probing import probe
 from .selection import Layers, Names, Sample, Seed, Store, as_seed, resample_count, select
 from .transferring import transfer
@@ -48,7 +50,8 @@ def run_suite(
     confidence_level: float = 0.95,
     n_resamples: int | None = None,
     rng: Seed = 0,
-    workers: int | None = None,
+    workers: Workers = None,
+    memory: float | None = None,
     progress: bool = False,
 ) -> Suite:
     """Run closed-form methods on all layers, and logistic probes on a few evenly spaced ones.
@@ -63,7 +66,13 @@ def run_suite(
     sample = select(store, datasets=datasets, layers=layers, **common)
     sample.column(target)
     resample_count(n_resamples, 0)
-    common |= {"layers": sample.layers, "datasets": sample.datasets, "workers": workers}
+    check_memory(memory)
+    common |= {
+        "layers": sample.layers,
+        "datasets": sample.datasets,
+        "workers": workers,
+        "memory": memory,
+    }
     steps: dict[str, Callable[[], xr.Dataset]] = {
         name: partial(analysis, sample.store, **common | options)
         for name, (analysis, options) in _steps(sample, target, full, n_resamples).items()
@@ -81,7 +90,7 @@ def run_suite(
         for name, step in steps.items():
             try:
                 suite.results[name] = step()
-            except StoreError:
+            except (StoreError, ClusterError):
                 raise
             except ProbestatsError as error:
                 suite.skipped.append(f"Skipped {name}: {error}")

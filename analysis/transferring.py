@@ -11,9 +11,11 @@ import xarray as xr
 
 from ..stores.errors import ProbestatsError, excerpt
 from ..stores.result import make_result
+from .cluster import Workers
 from .kernels.learners import Fits
 from .kernels.multiplicity import holm
 from .kernels.scores import Score, Scorer
+from .kernels.strips import Matrix, take_rows
 from .methods import Method, note_collapse
 from .parallel import map_layers
 from .scoring import score_metrics
@@ -34,7 +36,8 @@ def transfer(
     hold_out_groups: bool = True,
     confidence_level: float = 0.95,
     rng: Seed = 0,
-    workers: int | None = None,
+    workers: Workers = None,
+    memory: float | None = None,
 ) -> xr.Dataset:
     """Fit a probe on each training set and score it on each test set.
 
@@ -55,7 +58,7 @@ def transfer(
     hold_out_groups
         False is the paper's protocol: train on all rows even if the test set holds their twins.
         A test set that is itself trained on is always cross-validated.
-    store, target, method, datasets, layers, groups, confidence_level, rng, workers
+    store, target, method, datasets, layers, groups, confidence_level, rng, workers, memory
         As in `probe`.
 
     Returns
@@ -76,7 +79,9 @@ def transfer(
         rng=rng,
     )
     plan = TransferPlan.make(sample, chosen, train, test, hold_out_groups)
-    return plan.result(map_layers(plan.run_layer, sample, workers))
+    return plan.result(
+        map_layers(plan.run_layer, sample, workers, memory=memory, footprint=chosen.footprint)
+    )
 
 
 @dataclass(frozen=True)
@@ -137,14 +142,14 @@ class TransferPlan:
         scorers = [Scorer(sample.y[rows], sample.units.subset(rows)) for rows in tests.values()]
         return cls(sample, method, trains, tests, cross_fitted, binders, scorers, hold_out_groups)
 
-    def run_layer(self, x: np.ndarray) -> LayerTransfer:
+    def run_layer(self, x: Matrix) -> LayerTransfer:
         """Fit and score every cell of one layer."""
         splits, all_fits, table = self.sample.splits, [], []
         for rows, bind, by_fold in zip(
             self.train.values(), self.binders, self.cross_fitted, strict=True
         ):
             masks = np.vstack([rows, *(splits.train if by_fold.any() else ())])[:, rows]
-            fits = bind(x[rows]).fit(self.sample.y[rows], masks)
+            fits = bind(take_rows(x, rows)).fit(self.sample.y[rows], masks)
             scores = fits.score(x)
             all_fits.append(fits)
             table.append(

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from . import options as o
 from .output import check_outputs, show
+from .resources import Memory, Scheduler, resources
 
 
 def pca(
@@ -22,6 +23,8 @@ def pca(
     confidence_level: o.Level = 0.95,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: Scheduler = None,
+    memory: Memory = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -37,7 +40,7 @@ def pca(
         basis=o.names(basis),
         center=center,
         rng=seed,
-        workers=workers,
+        **resources(workers, scheduler, memory),
         **rows,
     )
     show(result, format, output, overwrite)
@@ -58,6 +61,8 @@ def probe(
     confidence_level: o.Level = 0.95,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: Scheduler = None,
+    memory: Memory = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -74,7 +79,7 @@ def probe(
         center=center,
         n_resamples=n_resamples,
         rng=seed,
-        workers=workers,
+        **resources(workers, scheduler, memory),
         **rows,
     )
     if directions is not None:
@@ -103,6 +108,8 @@ def transfer(
     confidence_level: o.Level = 0.95,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: Scheduler = None,
+    memory: Memory = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -121,7 +128,7 @@ def transfer(
         center=center,
         hold_out_groups=hold_out_groups,
         rng=seed,
-        workers=workers,
+        **resources(workers, scheduler, memory),
         **rows,
     )
     show(result, format, output, overwrite)
@@ -142,6 +149,8 @@ def cosine(
     confidence_level: o.Level = 0.95,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: Scheduler = None,
+    memory: Memory = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -159,7 +168,7 @@ def cosine(
         orthogonal_within=orthogonal_within,
         same_above=same_above,
         rng=seed,
-        workers=workers,
+        **resources(workers, scheduler, memory),
         **rows,
     )
     show(result, format, output, overwrite)
@@ -177,6 +186,8 @@ def alignment(
     confidence_level: o.Level = 0.95,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: Scheduler = None,
+    memory: Memory = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -193,7 +204,7 @@ def alignment(
         orthogonal_within=orthogonal_within,
         same_above=same_above,
         rng=seed,
-        workers=workers,
+        **resources(workers, scheduler, memory),
         **rows,
     )
     show(result, format, output, overwrite)
@@ -211,6 +222,8 @@ def decompose(
     confidence_level: o.Level = 0.95,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: Scheduler = None,
+    memory: Memory = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -227,7 +240,7 @@ def decompose(
         shared_above=shared_above,
         target=target,
         rng=seed,
-        workers=workers,
+        **resources(workers, scheduler, memory),
         **rows,
     )
     show(result, format, output, overwrite)
@@ -245,6 +258,8 @@ def erase(
     confidence_level: o.Level = 0.95,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: Scheduler = None,
+    memory: Memory = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -261,7 +276,7 @@ def erase(
         method=method,
         center=center,
         rng=seed,
-        workers=workers,
+        **resources(workers, scheduler, memory),
         **rows,
     )
     show(result, format, output, overwrite)

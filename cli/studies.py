@@ -8,6 +8,7 @@ from typer import Option
 
 from . import options as o
 from .output import emit, note
+from .resources import Memory, Scheduler, resources
 
 _DEMO_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _DEMO_STATEMENTS = ("cities", "neg_cities", "sp_en_trans", "neg_sp_en_trans")
@@ -33,6 +34,8 @@ def analyze(
     n_resamples: o.Resamples = None,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: Scheduler = None,
+    memory: Memory = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Run the standard analyses and write a report.
@@ -53,8 +56,8 @@ def analyze(
         outcomes=outcomes or (),
         n_resamples=n_resamples,
         rng=seed,
-        workers=workers,
         progress=True,
+        **resources(workers, scheduler, memory),
         **o.selection(datasets, layers, group, confidence_level),
     )
     for name, stem in array_names(suite.results).items():
@@ -88,7 +91,7 @@ def demo(
     _earlier_outputs(output, again)
     note(f"Running {model} on {', '.join(_DEMO_STATEMENTS)}.")
     activations.extract(model, _DEMO_STATEMENTS, store, device=device, overwrite=overwrite)
-    analyze(store, output, overwrite=again)
+    analyze(str(store), output, overwrite=again)
 
 
 def _earlier_outputs(output: Path, overwrite: bool) -> set[Path]:

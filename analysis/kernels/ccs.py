@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from .covariance import principal_axes
-from .learners import Fits, Learner, class_weights, linear_fits
+from .learners import Fits, WholeLearner, class_weights, linear_fits
 from .resampling import Splits
 
 _PENALTY = 1e-4
@@ -25,7 +25,7 @@ class _Found:
     agreement: float
 
 
-class CCS(Learner):
+class CCS(WholeLearner):
     """Seeks probabilities that add up to 1 over each pair and are far from one half.
 
     Parameters

@@ -5,13 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, svds
 from scipy.special import expit, logit
-from sklearn.decomposition import PCA
 
 from .means import Mean
 from .resampling import Splits
 from .scores import training_noise
+from .strips import Matrix, centred, strips
 from .units import Units
+
+_OVERSAMPLES, _POWER_ITERATIONS = 10, 4
 
 
 @dataclass(frozen=True)
@@ -22,19 +25,44 @@ class Basis:
     shares: np.ndarray
 
 
-def fit_basis(x: np.ndarray, n_components: int, *, exact: bool) -> Basis:
-    """Fit components, each signed so that its largest loading is positive."""
-    if not np.ptp(x, axis=0).any():
+def fit_basis(x: Matrix, rows: np.ndarray, n_components: int, *, exact: bool) -> Basis:
+    """Fit components to a mask of rows, each signed so that its largest loading is positive.
+
+    These are the solvers of scikit-learn's PCA, which takes only arrays and copies them.
+    """
+    small = min(rows.sum(), x.shape[1]) <= 10 * n_components
+    z = centred(x, float if exact or small else np.float32, rows)
+    total = sum(np.vecdot(strip, strip).sum(dtype=float) for _, strip in strips(z))
+    if not total:
         return Basis(np.zeros((n_components, x.shape[1])), np.full(n_components, np.nan))
-    small = min(x.shape) <= 10 * n_components
-    solver = "full" if small else "arpack" if exact else "randomized"
-    rows = x if exact or small else (x - x.mean(axis=0)).astype(np.float32)
-    model = PCA(n_components, svd_solver=solver, iterated_power=4, random_state=0).fit(rows)
-    return Basis(model.components_.astype(float), model.explained_variance_ratio_)
+    if small:
+        _, values, axes = np.linalg.svd(np.asarray(z), full_matrices=False)
+    elif exact:
+        products = LinearOperator(z.shape, lambda v: z @ v, lambda u: (u.T @ z).T, dtype=float)
+        start = np.random.RandomState(0).uniform(-1, 1, min(z.shape))
+        _, values, axes = svds(products, n_components, v0=start, rng=0)
+    else:
+        values, axes = _randomized_svd(z, n_components + _OVERSAMPLES)
+    order = np.argsort(-values, kind="stable")[:n_components]
+    axes = axes[order].astype(float)
+    signs = np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
+    return Basis(axes * signs, values[order].astype(float) ** 2 / total)
+
+
+def _randomized_svd(z: Matrix, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return singular values and axes by Halko's method, from a start on the shorter side."""
+    wide = z.shape[0] < z.shape[1]
+    steps = [lambda v: z @ v, lambda u: (u.T @ z).T]
+    there, back = reversed(steps) if wide else steps
+    span = np.random.RandomState(0).normal(size=(min(z.shape), size)).astype(np.float32)
+    for step in [there, back] * _POWER_ITERATIONS + [there]:
+        span = np.linalg.qr(step(span))[0]
+    left, values, right = np.linalg.svd(back(span).T, full_matrices=False)
+    return values, (span @ left).T if wide else right
 
 
 def explained_variance(
-    x: np.ndarray,
+    x: Matrix,
     bases: np.ndarray,
     splits: Splits | None,
     units: Units,
@@ -45,13 +73,15 @@ def explained_variance(
     ``bases`` is (split, component, feature): one basis that has not seen these rows, or one
     per split. Components are taken by rank, so neither their signs nor swaps matter.
     """
-    centred = x - x.mean(axis=0)
-    totals = np.einsum("ij,ij->i", centred, centred)
-    n_components = bases.shape[1]
+    n_components, axes = bases.shape[1], bases.reshape(-1, x.shape[1]).T
+    totals, projected = np.zeros(len(x)), np.zeros((len(x), axes.shape[1]))
+    for features, strip in strips(x):
+        deviations = strip - strip.mean(axis=0)
+        totals += np.vecdot(deviations, deviations)
+        projected += deviations @ axes[features]
     if not totals.any():
         return np.full((3, 2, n_components), np.nan)
-    scores = (centred @ bases.reshape(-1, x.shape[1]).T).reshape(len(x), -1, n_components)
-    scores = scores.transpose(1, 0, 2)
+    scores = projected.reshape(len(x), -1, n_components).transpose(1, 0, 2)
     noise = np.zeros(n_components)
     held_out = scores[0]
     if splits is not None:

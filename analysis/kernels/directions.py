@@ -32,9 +32,10 @@ def bootstrap_spread(
     direction = np.asarray(full.directions)[0]
     squares, distances = np.zeros(len(direction)), [np.empty(0)]
     for weights in bootstrap.weights(y):
-        errors = learner.refit(y, weights, full) - direction.astype(np.float32)
+        errors = learner.refit(y, weights, full)
+        errors -= direction.astype(np.float32)
         squares += np.einsum("ij,ij->j", errors, errors)
-        distances.append(np.sqrt(np.einsum("ij,ij->i", errors, errors)))
+        distances.append(np.sqrt(np.vecdot(errors, errors)))
     distance = np.concatenate(distances)
     if not len(distance):
         return Spread(np.full(len(direction), np.nan), np.nan)

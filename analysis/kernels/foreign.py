@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .learners import Fits, Learner
+from .learners import Fits, WholeLearner
 from .resampling import Splits
+from .strips import Matrix
 
 
-class ForeignEstimator(Learner):
+class ForeignEstimator(WholeLearner):
     """Fits a fresh clone for every set of rows. Unseeded randomness gets ``seed``."""
 
     def __init__(self, x: np.ndarray, splits: Splits, estimator: Any, seed: int) -> None:
@@ -27,8 +28,8 @@ class ForeignEstimator(Learner):
         """Fit one clone per mask; those with ``coef_`` also give their direction."""
         models = [clone(self._estimator).fit(self.x[mask], y[mask]) for mask in masks]
 
-        def score(x: np.ndarray) -> np.ndarray:
-            return np.array([_decision(model, x) for model in models])
+        def score(x: Matrix) -> np.ndarray:
+            return np.array([_decision(model, np.asarray(x)) for model in models])
 
         if np.size(getattr(models[0], "coef_", ())) != self.x.shape[1]:
             return Fits(score)

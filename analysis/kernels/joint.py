@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .resampling import jackknife
+from .strips import Matrix, strips
 from .units import Units
 
 
@@ -92,32 +93,43 @@ class JointDesign:
         self._clusters = _Clusters(*self._score_weights(members, gram), signs)
         self._whole = (members @ (~self._kept).T.astype(float)).T == 0
         partial = ~self._whole & ((members @ self._kept.T.astype(float)).T > 0)
-        self._cut = [
-            self._clusters.take(some, kept) if some.any() else None
-            for some, kept in zip(partial, self._kept, strict=True)
+        self._cut = {
+            number: self._clusters.take(some, kept)
+            for number, (some, kept) in enumerate(zip(partial, self._kept, strict=True))
+            if some.any()
+        }
+        #: For each replicate, the rows left out and how their residuals move the directions.
+        self._lost = [
+            (np.flatnonzero(~kept), inverse[: self._size] @ self._design[~kept].T)
+            for kept, inverse in zip(self._kept, self._inverses, strict=True)
         ]
 
-    def directions(self, x: np.ndarray) -> np.ndarray:
+    def directions(self, x: Matrix) -> np.ndarray:
         """Return the jointly fitted (column, feature) directions."""
         return np.asarray(self._solver[: self._size] @ x)
 
     def residuals(self, x: np.ndarray) -> np.ndarray:
         """Return what the columns and intercepts leave unexplained."""
-        return np.asarray(x - self._design @ (self._solver @ x))
+        fitted = self._design @ (self._solver @ x)
+        return np.asarray(np.subtract(x, fitted, out=fitted))
 
-    def inner_products(self, x: np.ndarray) -> InnerProducts:
+    def inner_products(self, x: Matrix) -> InnerProducts:
         """Return the debiased inner products of all columns' directions."""
-        size, directions, residuals = self._size, self.directions(x), self.residuals(x)
-        noise = self._whole @ self._clusters.products(residuals, size)
-        inner = np.empty((len(self._kept), size, size))
-        shifts = np.empty((len(self._kept), *directions.shape))
-        replicates = zip(self._kept, self._inverses, self._cut, strict=True)
-        for number, (kept, inverse, cut) in enumerate(replicates):
-            shifts[number] = inverse[:size] @ self._design[~kept].T @ residuals[~kept]
-            refitted = directions - shifts[number]
-            meat = noise[number] + (0 if cut is None else cut.products(residuals, size).sum(axis=0))
-            bread = inverse[:size, :size]
-            inner[number] = refitted @ refitted.T - bread @ meat.reshape(size, size) @ bread
+        size, n_replicates = self._size, len(self._kept)
+        directions = np.empty((size, x.shape[1]))
+        shifts = np.empty((n_replicates, *directions.shape))
+        noise = np.zeros((len(self._clusters.signs), size * size))
+        meat = np.zeros((n_replicates, size * size))
+        for features, strip in strips(x):
+            directions[:, features], residuals = self.directions(strip), self.residuals(strip)
+            noise += self._clusters.products(residuals, size)
+            for number, (rows, moves) in enumerate(self._lost):
+                shifts[number, :, features] = moves @ residuals[rows]
+            for number, cut in self._cut.items():
+                meat[number] += cut.products(residuals, size).sum(axis=0)
+        meat = (meat + self._whole @ noise).reshape(-1, size, size)
+        refitted, bread = directions - shifts, self._inverses[:, :size, :size]
+        inner = refitted @ refitted.transpose(0, 2, 1) - bread @ meat @ bread
         errors = shifts[1:].reshape(-1, x.shape[1])
         gram = (errors @ errors.T).reshape(len(shifts) - 1, size, -1, size)
         first, second = np.triu_indices(len(gram), 1)
@@ -154,7 +166,8 @@ class JointDesign:
 def centre_within(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     """Subtract each block's mean from (row, column) values."""
     members = np.eye(blocks.max() + 1)[blocks]
-    return np.asarray(values - members @ (members.T @ values / members.sum(axis=0)[:, None]))
+    means = (members.T @ values / members.sum(axis=0)[:, None])[blocks]
+    return np.asarray(np.subtract(values, means, out=means))
 
 
 def _cluster_members(units: Units) -> tuple[sparse.csr_array, np.ndarray]:

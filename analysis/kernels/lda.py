@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from .covariance import ShrunkCovariance
-from .learners import Fits, Learner, class_weights, linear_fits
+from .learners import Fits, WholeLearner, class_weights, linear_fits
 from .newton import conjugate_gradients
 from .resampling import Splits
 
 
-class ShrinkageLDA(Learner):
+class ShrinkageLDA(WholeLearner):
     """The mass-mean direction times the inverse of the shrunk within-class covariance.
 
     That is parallel to the same product with the total covariance, which needs no labels. One

@@ -9,7 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
+from .permuted_means import PermutedMeans
 from .resampling import Splits
+from .strips import Matrix, centred, per_feature
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Fits:
     """Probes fitted to several sets of rows. Only linear ones have directions."""
 
     #: From (row, feature) activations to (fit, row) scores; positive predicts 1.
-    score: Callable[[np.ndarray], np.ndarray]
+    score: Callable[[Matrix], np.ndarray]
     directions: np.ndarray | None = None
     intercepts: np.ndarray | None = None
     #: One value per fit of whatever the method chose or noticed.
@@ -26,7 +28,11 @@ class Fits:
 
 def linear_fits(directions: np.ndarray, intercepts: np.ndarray, **details: np.ndarray) -> Fits:
     """Return probes that score ``x @ direction + intercept``."""
-    return Fits(lambda x: directions @ x.T + intercepts[:, None], directions, intercepts, details)
+
+    def score(x: Matrix) -> np.ndarray:
+        return np.ascontiguousarray((x @ directions.T + intercepts).T)
+
+    return Fits(score, directions, intercepts, details)
 
 
 def class_weights(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -38,16 +44,13 @@ def class_weights(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
 class Learner(ABC):
     """A method bound to one layer's (row, feature) activations and to the sample's splits."""
 
-    def __init__(self, x: np.ndarray, splits: Splits) -> None:
+    def __init__(self, x: Matrix, splits: Splits) -> None:
         self.x, self.splits = x, splits
-        self.origin = x.mean(axis=0)
 
     @cached_property
-    def centred32(self) -> np.ndarray:
-        """The activations for resampling: centred first, so that float32 loses nothing of note."""
-        centred = np.empty(self.x.shape, dtype=np.float32)
-        np.subtract(self.x, self.origin, out=centred)
-        return centred
+    def origin(self) -> np.ndarray:
+        """The mean of all rows."""
+        return per_feature(self.x, lambda strip: strip.mean(axis=0))
 
     @abstractmethod
     def fit(self, y: np.ndarray, masks: np.ndarray) -> Fits:
@@ -64,35 +67,40 @@ class Learner(ABC):
         )
 
 
+class WholeLearner(Learner):
+    """A method that needs the whole layer in memory."""
+
+    x: np.ndarray
+
+
 class MassMean(Learner):
     """The difference of the class means, with the threshold midway between them."""
 
     def fit(self, y: np.ndarray, masks: np.ndarray) -> Fits:
         """Fit one probe per mask."""
-        centred = self.x - self.origin
-        ones, zeros = (side @ centred for side in class_weights(y, masks))
+        sides = np.concatenate(class_weights(y, masks))
+        means = per_feature(self.x, lambda strip: sides @ (strip - strip.mean(axis=0)))
+        ones, zeros = np.split(means, 2)
         directions = ones - zeros
         midpoints = (ones + zeros) / 2 + self.origin
         return linear_fits(directions, -np.einsum("ij,ij->i", directions, midpoints))
 
     def refit(self, y: np.ndarray, weights: np.ndarray, full: Fits) -> np.ndarray:
         """Return all resampled directions as one matrix product."""
-        ones, zeros = class_weights(y, weights)
-        return np.asarray((ones - zeros) @ self.centred32)
+        classes = np.stack([y == 0, y == 1]).astype(weights.dtype)
+        signed = np.array([-1, 1], dtype=weights.dtype) / (weights @ classes.T) @ classes
+        signed *= weights
+        return np.asarray(signed @ self._centred)
 
     def null_scores(self, labels: np.ndarray) -> np.ndarray:
-        """Refit on all permutations at once: a training sum is the total less the test fold's."""
-        x, ones = self.centred32, labels.astype(np.float32)
-        folds = [np.flatnonzero(test) for test in self.splits.test]
-        sums = [ones[:, rows] @ x[rows] for rows in folds]
-        total, overall = np.sum(sums, axis=0), x.sum(axis=0)
-        scores = np.empty(labels.shape, dtype=np.float32)
-        for rows, fold_sum in zip(folds, sums, strict=True):
-            n_ones = (ones.sum(axis=1) - ones[:, rows].sum(axis=1))[:, None]
-            sum_ones = total - fold_sum
-            mean_ones = sum_ones / n_ones
-            mean_zeros = (overall - x[rows].sum(axis=0) - sum_ones) / (len(x) - len(rows) - n_ones)
-            directions = mean_ones - mean_zeros
-            offsets = np.einsum("ij,ij->i", directions, mean_ones + mean_zeros) / 2
-            scores[:, rows] = directions @ x[rows].T - offsets[:, None]
-        return scores
+        """Refit on all permutations at once."""
+        return self._permuted(labels)
+
+    @cached_property
+    def _centred(self) -> Matrix:
+        """The activations for resampling: centred first, so that float32 loses nothing of note."""
+        return centred(self.x, np.float32)
+
+    @cached_property
+    def _permuted(self) -> PermutedMeans:
+        return PermutedMeans(self._centred, self.splits)

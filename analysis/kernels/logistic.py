@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from .covariance import principal_axes
-from .learners import Fits, Learner, class_weights, linear_fits
+from .learners import Fits, WholeLearner, class_weights, linear_fits
 from .newton import softplus, solve_logistic
 from .resampling import Splits
 
@@ -18,7 +18,7 @@ _OUTLYING_AXES = 3
 _CLEARLY_WORSE = 0.05
 
 
-class Logistic(Learner):
+class Logistic(WholeLearner):
     """Minimises the class-balanced mean log loss plus ``penalty * |direction|**2 / 2``.
 
     Fits are made on principal axes. That is only a change of basis, so it leaks nothing.

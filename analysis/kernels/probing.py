@@ -9,7 +9,7 @@ import numpy as np
 
 from .directions import Spread, bootstrap_spread, split_half_reliability
 from .learners import Fits, Learner
-from .resampling import Bootstrap, InnerSplits, Splits, batches
+from .resampling import Bootstrap, InnerSplits, Splits, batches, morsels
 from .scores import Score, Scorer, many_aurocs
 
 
@@ -66,7 +66,7 @@ def probe_layer(learner: Learner, plan: ProbePlan) -> LayerProbe:
         else _inner_auroc(y, scores[1 + n_splits :], plan.inner, n_splits),
         spread,
         reliability,
-        None if plan.permuted is None else _null_metrics(learner, plan.permuted),
+        None if plan.permuted is None else null_metrics(learner, plan.permuted),
     )
 
 
@@ -90,13 +90,22 @@ def _inner_auroc(
     return aurocs
 
 
-def _null_metrics(learner: Learner, permuted: np.ndarray) -> np.ndarray:
+def null_metrics(learner: Learner, permuted: np.ndarray) -> np.ndarray:
+    """Return (metric, draw) scores of probes that are refitted to (draw, row) labels."""
     parts = []
     for batch in batches(*permuted.shape):
         labels = permuted[batch]
         scores = learner.null_scores(labels)
-        ones, right = labels.sum(axis=1), (scores > 0) == labels
-        hits, found = right.sum(axis=1), (right & (labels == 1)).sum(axis=1)
-        balanced = (found / ones + (hits - found) / (labels.shape[1] - ones)) / 2
-        parts.append([hits / labels.shape[1], balanced, many_aurocs(labels, scores)])
+        parts += [_metrics(labels[some], scores[some]) for some in morsels(*labels.shape)]
     return np.concatenate(parts, axis=1)
+
+
+def _metrics(labels: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
+    size, said, true = labels.shape[1], scores > 0, labels == 1
+    ones, positives, found = (
+        np.bitwise_count(np.packbits(marks, axis=1)).sum(axis=1, dtype=int)
+        for marks in (true, said, true & said)
+    )
+    rejected = size - ones - (positives - found)
+    balanced = (found / ones + rejected / (size - ones)) / 2
+    return [(found + rejected) / size, balanced, many_aurocs(labels, scores)]

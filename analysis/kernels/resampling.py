@@ -17,7 +17,8 @@ from sklearn.model_selection import StratifiedGroupKFold
 from .units import Units
 
 N_FOLDS = 5
-_BATCH_CELLS = 2**22
+_BATCH_CELLS, _LEAST_BATCH = 2**22, 128
+_MORSEL_CELLS = 2**16
 _JACKKNIFE_BLOCKS = 40
 
 
@@ -69,10 +70,17 @@ class InnerSplits:
 
 
 def batches(n_draws: int, n_rows: int) -> Iterator[slice]:
-    """Cut draws into batches of bounded memory."""
-    size = max(16, _BATCH_CELLS // n_rows)
-    for start in range(0, n_draws, size):
-        yield slice(start, min(start + size, n_draws))
+    """Cut draws into batches of bounded memory, each worth a pass over a layer."""
+    return _slices(n_draws, max(_LEAST_BATCH, _BATCH_CELLS // n_rows))
+
+
+def morsels(n_draws: int, n_rows: int) -> Iterator[slice]:
+    """Cut draws into pieces that stay in the processor's cache through many small steps."""
+    return _slices(n_draws, max(1, _MORSEL_CELLS // n_rows))
+
+
+def _slices(length: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
 def cross_validation(units: Units, strata: np.ndarray, rng: np.random.Generator) -> Splits:
@@ -112,8 +120,10 @@ class Bootstrap:
         """Draw units with replacement."""
         size = units.n_units
         counts = np.empty((n_resamples, size), dtype=np.uint8)
-        for row in counts:
-            row[:] = np.bincount(rng.integers(size, size=size), minlength=size)
+        for some in morsels(n_resamples, size):
+            drawn = rng.integers(size, size=counts[some].shape)
+            drawn += size * np.arange(len(drawn))[:, None]
+            counts[some] = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
         return cls(units, counts)
 
     def weights(self, y: np.ndarray) -> Iterator[np.ndarray]:
@@ -151,10 +161,11 @@ def permutations(
     group, n_datasets = units.codes[:, 0], size.shape[1]
     cell = group * n_datasets + datasets
     single, balanced = _kinds_of_group(size, ones)
-    labels = np.tile(y.astype(np.int8), (n_draws, 1))
 
-    flips = rng.integers(2, size=(n_draws, units.n_units), dtype=np.int8) * balanced
-    labels ^= flips[:, group]
+    flips = rng.integers(2, size=(n_draws, units.n_units), dtype=np.int8)
+    flips *= balanced
+    labels = np.take(flips, group, axis=1)
+    labels ^= y.astype(np.int8)
 
     fold = np.empty(units.n_units, dtype=int)
     fold[group] = splits.test.argmax(axis=0)
@@ -162,17 +173,27 @@ def permutations(
     for number in np.unique(kind[single]):
         traders = single & (kind == number)
         members, rows = np.flatnonzero(traders), np.flatnonzero(traders[group])
-        donors = rng.permuted(np.tile(members, (n_draws, 1)), axis=1)
-        labels[:, rows] = (ones > 0)[
-            donors[:, np.searchsorted(members, group[rows])], datasets[rows]
-        ]
+        given = (ones[members] > 0).astype(np.int8).ravel()
+        place, traded = np.searchsorted(members, group[rows]), np.arange(len(members)) * n_datasets
+        for some in morsels(n_draws, len(rows)):
+            donors = rng.permuted(np.tile(traded, (some.stop - some.start, 1)), axis=1)
+            labels[some, rows] = given[np.take(donors, place, axis=1) + datasets[rows]]
 
+    by_cell = np.argsort(cell, kind="stable")
+    starts = np.searchsorted(cell[by_cell], np.arange(size.size + 1))
     for number in np.flatnonzero(~single & ~balanced):
         keys = rng.random((n_draws, int(size[number].max())))
-        for dataset in np.flatnonzero(size[number]):
-            rows = np.flatnonzero(cell == number * n_datasets + dataset)
+        for own in number * n_datasets + np.flatnonzero(size[number]):
+            rows = by_cell[starts[own] : starts[own + 1]]
             labels[:, rows] = y[rows][keys[:, : len(rows)].argsort(axis=1)]
     return labels
+
+
+def trainable(labels: np.ndarray, splits: Splits) -> np.ndarray:
+    """Mark the (draw, row) labels that leave both classes in the training rows of every split."""
+    train = splits.train.T.astype(np.float32)
+    ones = np.concatenate([labels[some] @ train for some in morsels(*labels.shape)])
+    return np.asarray(((ones > 0) & (ones < splits.train.sum(axis=1))).all(axis=1))
 
 
 def shuffles_inside(y: np.ndarray, units: Units, datasets: np.ndarray) -> bool:

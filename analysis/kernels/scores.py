@@ -168,15 +168,23 @@ def _threshold_sensitivity(value: float) -> float:
 
 def many_aurocs(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Return the AUROC of each row of (draw, row) labels and scores, counting ties as half."""
-    bits = (scores.astype(np.float32) + np.float32(0)).view(np.int32)
-    # Integers that sort as the floats do, with a spare last bit to carry the label along.
-    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 1
-    positions = np.arange(labels.shape[1], dtype=float)
-    ones_last = (np.sort(keys | labels, axis=1) & 1) @ positions
-    ones_first = (~np.sort(keys | (1 - labels), axis=1) & 1) @ positions
-    ones = labels.sum(axis=1, dtype=float)
-    wins = (ones_last + ones_first) / 2 - ones * (ones - 1) / 2
-    return np.asarray(wins / (ones * (labels.shape[1] - ones)))
+    bits = (scores.astype(np.float32, copy=False) + np.float32(0)).view(np.int32)
+    # Integers that sort as the floats do, with a spare last bit to carry the label along, and the
+    # draw in the first bits, so that the sorted rows also make one sorted sequence.
+    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)
+    keys += np.arange(len(keys))[:, None] << 32
+    keys <<= 1
+    keys |= labels
+    keys.sort(axis=1)
+    flat, size = keys.ravel(), labels.shape[1]
+    # Where a score has both labels, its last 0 stands just before its first 1.
+    first = np.flatnonzero(flat[1:] ^ flat[:-1] == 1) + 1
+    starts, ends = (np.searchsorted(flat, flat[first] + step) for step in (-1, 1))
+    ties = np.bincount(first // size, (first - starts) * (ends - first), minlength=len(keys))
+    keys &= 1
+    ones = keys.sum(axis=1)
+    wins = keys @ np.arange(size) - ties / 2 - ones * (ones - 1) / 2
+    return np.asarray(wins / (ones * (size - ones)))
 
 
 def t_quantile(confidence_level: float, df: float) -> float:

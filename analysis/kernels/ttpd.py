@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .learners import Fits, Learner, class_weights, linear_fits
+from .learners import Fits, WholeLearner, class_weights, linear_fits
 from .logistic import FIXED_PENALTY, Logistic
 from .newton import solve_logistic
 from .resampling import Splits
@@ -15,7 +15,7 @@ from .resampling import Splits
 _FINAL_PENALTY = 1e-4
 
 
-class TTPD(Learner):
+class TTPD(WholeLearner):
     """Logistic regression on two projections: the general truth and the polarity direction.
 
     The general direction is the coefficient of truth when the activations are regressed on truth

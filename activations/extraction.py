@@ -13,13 +13,13 @@ import xarray as xr
 
 from .. import statements
 from ..statements.loading import Sources
-from ..stores import folder, open_store
+from ..stores import folder, open_store, shards
 from ..stores.errors import ProbestatsError, StoreError, excerpt, warn
 from ..stores.progress import progress_bar
-from ..stores.schema import CHUNK_ROWS, check_finite, header
+from ..stores.schema import CHUNK_ROWS, SHARD, check_finite, header
 from ..stores.table import as_table, free_name
 from ..stores.writer import StoreWriter
-from .forward import Reading, Recorder, Runner
+from .forward import Reading, Recorder, Runner, rounding_tolerance
 from .models import DeviceMap, Model, ModelSource, load_model
 from .prompts import Prompt, Prompter, TokenRule
 from .resuming import COMPUTED, WAYS_OUT, check_settings, merged_table
@@ -48,6 +48,7 @@ def extract(
     module: str | None = None,
     batch_tokens: int | None = None,
     share_prefixes: bool = True,
+    shard: shards.Shard | None = None,
     overwrite: bool = False,
     discard_unfinished: bool = False,
     progress: bool = True,
@@ -86,12 +87,18 @@ def extract(
         inside each block.
     batch_tokens, share_prefixes
         Tokens per forward pass, and whether common openings are computed once where that is safe.
+    shard
+        Such as "2/4" or (2, 4): extract only the second quarter of the rows. Give every machine
+        the same table and a path of its own, and join the stores with `stores.merge`.
     overwrite, discard_unfinished
         Replace the whole store; or drop only the data sets that an earlier run left incomplete.
     progress
         Show progress and time left on standard error.
     """
     rows = as_table(table) if isinstance(table, pd.DataFrame) else statements.load(table)
+    first, record = rows[:1], None
+    if shard is not None:
+        rows, record = shards.split(rows, shard)
     rule = TokenRule(token, span)
     target = folder.resolve(path)
     with folder.locked(target):
@@ -133,6 +140,8 @@ def extract(
         }
         with loaded.evaluating():
             rows = job.with_computed_columns(rows)
+            if record is not None:
+                attributes[SHARD] = record | job.witness(first)
             if writer is not None:
                 check_settings(writer, attributes, numbers)
                 job.check_reproduces(writer)
@@ -189,6 +198,11 @@ class _Job:
         ]
         rows = rows.assign(n_tokens=lengths)
         return rows.assign(logprob=np.nan) if self.recorder.logprob else rows
+
+    def witness(self, row: pd.DataFrame) -> dict[str, Any]:
+        """Record values by which `merge` sees that all machines compute the same."""
+        reading = self.recorder.read(self.runner.one_by_one(), self.prompts(row))
+        return shards.witness(reading.activations[0], rounding_tolerance(self.runner.model.dtype))
 
     def check_reproduces(self, writer: StoreWriter) -> None:
         """Recompute stored rows: equal weights do not rule out another tokenizer or config."""

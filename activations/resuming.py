@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..stores import shards
 from ..stores.cells import as_text, is_missing
 from ..stores.errors import StoreError, excerpt, listing
-from ..stores.schema import IDENTITY
+from ..stores.schema import FLOAT16_LAYERS, IDENTITY, SHARD
 from ..stores.table import concat_tables
 from ..stores.writer import StoreWriter
 
@@ -23,9 +24,10 @@ def check_settings(writer: StoreWriter, attributes: Mapping[str, Any], layers: l
     """Refuse to put activations of another model, site, token rule or prompt into a store."""
     stored = {**writer.store.attrs, "layers": writer.store["layer"].to_numpy().tolist()}
     wanted = {**attributes, "layers": layers}
+    stored[SHARD], wanted[SHARD] = shards.spell(stored.get(SHARD)), shards.spell(wanted.get(SHARD))
     differences = [
         f"{key} is {stored.get(key)!r} there and {wanted.get(key)!r} here"
-        for key in (*IDENTITY, "layers", "logprob")
+        for key in (*IDENTITY, "layers", "logprob", SHARD, FLOAT16_LAYERS)
         if stored.get(key) != wanted.get(key)
     ]
     if differences:

@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any, NoReturn
 
 import typer
 
-from . import analyses, causal, data, eliciting, models, sharing, studies, validity
+from . import (
+    analyses,
+    causal,
+    data,
+    eliciting,
+    knowledge,
+    models,
+    running,
+    sharing,
+    studies,
+    validity,
+)
 from .output import note
 
 app = typer.Typer(
@@ -22,11 +35,20 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    *(studies.demo, data.statements, models.extract, models.likely, data.info, studies.analyze),
+    *(
+        studies.demo,
+        running.run,
+        data.statements,
+        models.extract,
+        models.likely,
+        data.info,
+        studies.analyze,
+    ),
     *(analyses.pca, analyses.probe, analyses.transfer, analyses.cosine, analyses.alignment),
     *(analyses.decompose, analyses.erase, analyses.compare, analyses.apply),
     *(causal.intervene, causal.patch, causal.effects),
     *eliciting.COMMANDS,
+    *knowledge.COMMANDS,
     *sharing.COMMANDS,
     *(validity.power, validity.audit),
 ):
@@ -43,12 +65,31 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
+    cache: Annotated[
+        str | None, typer.Option(help="Keep what is read from URLs in this folder.", metavar="DIR")
+    ] = None,
 ) -> None:
     """Probe a language model's activations, with error bars proven by simulation."""
+    if cache is not None:
+        context.with_resource(_caching(cache))
+
+
+@contextmanager
+def _caching(folder: str) -> Iterator[None]:
+    """Name the cache in the environment, where every part that opens a store finds it."""
+    from ..stores.reader import CACHE_VARIABLE
+
+    before = os.environ.get(CACHE_VARIABLE, "")
+    os.environ[CACHE_VARIABLE] = folder
+    try:
+        yield
+    finally:
+        os.environ[CACHE_VARIABLE] = before
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -68,7 +109,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except OSError as error:
-            _fail(error)
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            _fail(
+                f"{error}. Make room and run it again; what was saved is kept." if full else error
+            )
         except ModuleNotFoundError as error:
             if error.name not in ("torch", "transformers", "accelerate"):
                 raise
@@ -81,6 +125,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _fail(error)
 
 
-def _fail(error: Exception) -> NoReturn:
+def _fail(error: Exception | str) -> NoReturn:
     note(f"Error: {error}")
     raise SystemExit(2)

@@ -56,7 +56,8 @@ def info(
         emit(json.dumps(facts, indent=1) + "\n")
         return
     datasets = facts.pop("datasets") if facts["kind"] == "activations" else None
-    facts["size"] = f"{facts.pop('bytes') / 1e6:.1f} MB"
+    if (size := facts.pop("bytes")) is not None:
+        facts["size"] = f"{size / 1e6:.1f} MB"
     if datasets is not None:
         stored = f"{facts.pop('rows_committed')} of {facts['sizes']['statement']} statements"
         unfinished = f"UNFINISHED, {stored}; run the same extract command again to resume"

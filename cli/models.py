@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from . import options as o
-from .output import check_outputs, emit, note
+from .output import check_outputs, emit, note_contents
 
 
 def extract(
@@ -44,6 +44,9 @@ def extract(
     ] = None,
     batch_tokens: o.BatchTokens = None,
     share_prefixes: o.SharePrefixes = True,
+    shard: Annotated[
+        str | None, Option(help="Do only this part, such as 2/4; then 'merge'.", metavar="I/N")
+    ] = None,
     overwrite: o.Overwrite = False,
     discard_unfinished: Annotated[
         bool, Option("--discard-unfinished", help="Drop data sets that a run left incomplete.")
@@ -89,11 +92,11 @@ def extract(
         module=module,
         batch_tokens=batch_tokens,
         share_prefixes=share_prefixes,
+        shard=shard,
         overwrite=overwrite,
         discard_unfinished=discard_unfinished,
     )
-    shape = " x ".join(f"{size} {dim}s" for dim, size in store["activations"].sizes.items())
-    note(f"{output} holds {shape}.")
+    note_contents(output, store)
 
 
 def likely(

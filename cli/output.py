@@ -17,6 +17,15 @@ def note(message: str) -> None:
     print(inert(message), file=sys.stderr, flush=True)
 
 
+def note_contents(path: Path, store: xr.Dataset) -> None:
+    """Say what a store of activations that was just written holds."""
+    from ..stores.errors import spell_layers
+
+    statements, _, features = store["activations"].shape
+    layers = spell_layers(store["layer"].to_numpy().tolist())
+    note(f"{path} holds {statements} statements x layers {layers} x {features} features.")
+
+
 def emit(text: str, path: Path | None = None, overwrite: bool = False) -> None:
     """Write text to a file, or as UTF-8 to standard output."""
     from ..stores import folder

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -45,28 +45,39 @@ def from_arrays(
             f"x has {len(values)} statements (its shape is {values.shape}) and the table has "
             f"{len(rows)}. x must be (statement, layer, feature), in the table's order."
         )
-    numbers = np.arange(values.shape[1]) if layers is None else np.atleast_1d(layers)
-    if numbers.dtype.kind not in "iu" or numbers.shape != (values.shape[1],):
+    numbers = layer_numbers(layers, values.shape[1])
+    advice = "Remove or recompute that statement; float16 overflows above 65,504."
+    check_finite(values, numbers.tolist(), rows["text"].tolist(), advice)
+    origin = {"model": model, "site": site, "token": token}
+    digest = hashlib.sha256(values.data).hexdigest()
+    return labelled(xr.Variable(DIMS, values), rows, numbers, origin, digest)
+
+
+def layer_numbers(layers: Sequence[int] | None, n_layers: int) -> np.ndarray:
+    """Return the block that each layer came from; by default 0, 1, 2 and so on."""
+    numbers = np.arange(n_layers) if layers is None else np.atleast_1d(layers)
+    if numbers.dtype.kind not in "iu" or numbers.shape != (n_layers,):
         raise ProbestatsError(
-            f"layers must be {values.shape[1]} whole numbers, one per layer of x: got {layers}."
+            f"layers must be {n_layers} whole numbers, one per layer of the activations: "
+            f"got {layers}."
         )
     if len(set(numbers.tolist())) < len(numbers) or numbers.min() < 0:
         raise ProbestatsError(f"layers must be distinct and not negative: got {layers}.")
-    advice = "Remove or recompute that statement; float16 overflows above 65,504."
-    check_finite(values, numbers.tolist(), rows["text"].tolist(), advice)
+    return numbers.astype(np.int64)
+
+
+def labelled(
+    activations: xr.Variable,
+    rows: pd.DataFrame,
+    layers: np.ndarray,
+    origin: Mapping[str, str],
+    digest: str,
+) -> xr.Dataset:
+    """Put checked activations, their table and the hash of their values together."""
     return xr.Dataset(
-        {"activations": (DIMS, values)},
-        coords={
-            **{name: ("statement", rows[name].to_numpy()) for name in rows},
-            "layer": numbers.astype(np.int64),
-        },
-        attrs={
-            **header("activations"),
-            "model": model,
-            "site": site,
-            "token": token,
-            "data_fingerprint": hashlib.sha256(values.data).hexdigest()[:16],
-        },
+        {"activations": activations},
+        coords={**{name: ("statement", rows[name].to_numpy()) for name in rows}, "layer": layers},
+        attrs={**header("activations"), **origin, "data_fingerprint": digest[:16]},
     )
 
 

@@ -20,6 +20,7 @@ from .errors import ProbestatsError, excerpt
 from .folder import PathLike, resolve, write_file
 from .reader import open_store
 from .schema import FORMAT, FORMAT_VERSION, json_attributes, table_of
+from .sources import is_store
 
 Directions = xr.Dataset | PathLike
 _ORIGIN = ("model", "n_blocks", "site", "module")
@@ -48,8 +49,7 @@ def save_directions(probe: xr.Dataset, path: PathLike, *, overwrite: bool = Fals
 def load_directions(source: Directions) -> xr.Dataset:
     """Return ``direction(layer, feature)`` and ``intercept(layer)`` from a result or a file."""
     if isinstance(source, str | os.PathLike):
-        path = resolve(source)
-        source = _read_file(path) if path.is_file() else open_store(path)
+        source = open_store(source) if is_store(source) else _read_file(resolve(source))
     if not isinstance(source, xr.Dataset) or not {"direction", "intercept"} <= {*source.data_vars}:
         raise ProbestatsError(
             "This holds no probe directions. Pass the result of analysis.probe() with a linear "

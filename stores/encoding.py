@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import json
 import re
 import uuid
-import warnings
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.storage import LocalStore
 
 from .cells import plain_column
+from .checksums import column_marks
+from .folder import check_root_size
+from .metadata import ROOT, Layout, check_root, sealed
 from .schema import CHUNK_ROWS, DIMS, json_attributes
 
-CODECS = frozenset({"bytes", "vlen-utf8", "blosc", "crc32c"})
 _CHUNK_CELLS = 2**16
-_OWN_ATTRIBUTES = ("variable", "role", "position", "logical_type", "missing_text", "coordinates")
+_VOUCHING = ("checksum", "rows_written")
+_OWN_ATTRIBUTES = (
+    *("variable", "role", "position", "logical_type", "missing_text", "coordinates"),
+    *_VOUCHING,
+)
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
@@ -44,6 +52,7 @@ def write_variable(
 ) -> None:
     """Write an in-memory variable; ``marks`` are the attributes that place it in its Dataset."""
     values, encoding = _encode(variable.to_numpy())
+    own = {key: value for key, value in variable.attrs.items() if key not in _VOUCHING}
     chunks, room = [], _CHUNK_CELLS
     for size in reversed(values.shape):
         chunks.append(max(1, min(size, room)))
@@ -55,7 +64,7 @@ def write_variable(
         chunks=tuple(reversed(chunks)),
         dtype=values.dtype,
         dims=[str(dim) for dim in variable.dims],
-        attributes={**json_attributes(variable.attrs), **marks, **encoding},
+        attributes={**json_attributes(own), **marks, **encoding, **column_marks(values)},
     )
     array[...] = values
 
@@ -71,7 +80,7 @@ def create_activations(
         chunks=(CHUNK_ROWS, 1, shape[2]),
         dtype=np.dtype(np.float32),
         dims=list(DIMS),
-        attributes={**marks, "id": uuid.uuid4().hex, **progress(0, shape[0])},
+        attributes={**marks, "id": uuid.uuid4().hex, "checksums": [], **progress(0, shape[0])},
     )
 
 
@@ -80,27 +89,42 @@ def progress(committed: int, planned: int) -> dict[str, Any]:
     return {"rows_committed": committed, "complete": committed == planned}
 
 
-def decode_variable(array: zarr.Array[Any], values: np.ndarray) -> xr.Variable:
+def decode_variable(layout: Layout, values: np.ndarray) -> xr.Variable:
     """Undo `write_variable`."""
-    attributes: dict[str, Any] = dict(array.attrs)
+    attributes = layout.attributes
     if "logical_type" in attributes:
         values = np.array(values.tolist(), dtype=attributes["logical_type"])
-    elif values.dtype.kind in "TUO":
-        values = values.astype(object)
-        if "missing_text" in attributes:
-            values[values == attributes["missing_text"]] = None
-    dims = getattr(array.metadata, "dimension_names", None) or ()
+    elif values.dtype.kind == "O" and "missing_text" in attributes:
+        values[values == attributes["missing_text"]] = None
     kept = {key: value for key, value in attributes.items() if key not in _OWN_ATTRIBUTES}
-    return xr.Variable(dims, values, kept)
+    return xr.Variable(layout.dims, values, kept)
 
 
 def commit(group: zarr.Group) -> None:
     """Publish every array's metadata in the root file: the one atomic step."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Consolidated metadata")
-        # Arrays on their way out, and whatever a file browser has left here.
-        warnings.filterwarnings("ignore", "Object at .* is not recognized")
-        zarr.consolidate_metadata(group.store, zarr_format=3)
+    path = Path(cast(LocalStore, group.store).root)
+    found = {file.parent.name: json.loads(file.read_bytes()) for file in path.glob(f"*/{ROOT}")}
+    arrays = {name: found[name] for name in sorted(found) if found[name]["node_type"] == "array"}
+    # zarr.consolidate_metadata writes the same, but could not add the checksum in the same step.
+    root = sealed(
+        {
+            "zarr_format": 3,
+            "node_type": "group",
+            "attributes": dict(group.attrs),
+            "consolidated_metadata": {
+                "kind": "inline",
+                "must_understand": False,
+                "metadata": arrays,
+            },
+        }
+    )
+    content = json.dumps(root, allow_nan=False).encode()
+    # What a reader would refuse must not take the place of what it can open.
+    check_root_size(len(content), "The new store")
+    check_root(root, "The new store")
+    draft = path / "zarr.partial"
+    draft.write_bytes(content)
+    draft.replace(path / ROOT)
 
 
 def _encode(values: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:

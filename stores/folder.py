@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from .encoding import CODECS
-from .errors import ProbestatsError, StoreError, listing
-from .schema import FORMAT, FORMAT_VERSION
+from .errors import ProbestatsError, StoreError
+from .metadata import MAX_METADATA_BYTES, ROOT, Root, check_root, parse_root
+from .remote import as_url, public
 
 _ASK_TO_OVERWRITE = "Choose another path, or pass overwrite=True (--overwrite)."
 
@@ -23,6 +21,11 @@ PathLike = str | os.PathLike[str]
 
 def resolve(path: PathLike) -> Path:
     """Return a path that stays right when the working directory changes."""
+    if url := as_url(path):
+        raise ProbestatsError(
+            f"{public(url)} is a URL, and this needs a path on this machine. "
+            "Stores are read from URLs, but written here and then uploaded."
+        )
     return Path(path).expanduser().resolve()
 
 
@@ -31,38 +34,46 @@ def is_occupied(path: Path) -> bool:
     return path.exists() and not (path.is_dir() and not any(path.iterdir()))
 
 
-def read_root(path: Path) -> dict[str, Any]:
+def read_root(path: Path) -> Root:
     """Read the committed metadata, and refuse what this version cannot safely open."""
-    root = _own_root(path)
-    version = root["attributes"].get("format_version")
-    if version != FORMAT_VERSION:
-        raise StoreError(
-            f"{path} has format version {version!r}, and this probestats reads version "
-            f"{FORMAT_VERSION}. Upgrade probestats."
-        )
-    try:
-        arrays = committed_arrays(root)
-        codecs = {codec["name"] for array in arrays.values() for codec in array["codecs"]}
-        unsafe = [
-            name for name in arrays if not (name.isascii() and name.replace("_", "").isalnum())
-        ]
-    except (KeyError, TypeError, AttributeError):
-        raise StoreError(
-            f"{path} has no valid list of its arrays in zarr.json: it is damaged, or another "
-            "program has written to it. Restore it from a copy."
-        ) from None
-    if unsafe or codecs - CODECS:
-        raise StoreError(
-            f"{path} uses array names or codecs that probestats never writes "
-            f"({listing([*unsafe, *sorted(codecs - CODECS)])}), so it was not opened."
-        )
+    root = own_root(path)
+    check_root(root, path)
     return root
 
 
-def committed_arrays(root: dict[str, Any]) -> dict[str, Any]:
-    """Return each array's metadata as of the last commit."""
-    arrays: dict[str, Any] = root["consolidated_metadata"]["metadata"]
-    return arrays
+def own_root(path: Path) -> Root:
+    """Read the root file of a folder that probestats wrote, in whatever version or state."""
+    if not path.exists():
+        replaced = _beside(path, "replaced")
+        hint = (
+            f" A save was interrupted; run it again, or rename {replaced} to get the old one back."
+        )
+        raise StoreError(f"There is no store at {path}." + (hint if replaced.exists() else ""))
+    raw = read_file(path / ROOT, MAX_METADATA_BYTES)
+    if raw is None:
+        raise StoreError(f"{path} is not a store: a store is a folder with a {ROOT}.")
+    check_root_size(len(raw), path)
+    return parse_root(raw, path)
+
+
+def check_root_size(size: int, name: object) -> None:
+    """Refuse a root file that is too long to be parsed."""
+    if size > MAX_METADATA_BYTES:
+        raise StoreError(
+            f"{name}: {ROOT} is longer than the limit of {MAX_METADATA_BYTES:,} bytes. "
+            "If that is meant, keep large attributes in a file of their own."
+        )
+
+
+def read_file(path: Path, limit: int) -> bytes | None:
+    """Return at most ``limit`` + 1 bytes; None if no plain file is there, as a pipe would block."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            return file.read(min(os.fstat(file.fileno()).st_size, limit + 1))
+    except FileNotFoundError:
+        return None
 
 
 @contextmanager
@@ -93,7 +104,7 @@ def check_replaceable(path: Path, kind: str, overwrite: bool) -> None:
     if not is_occupied(path):
         return
     try:
-        found = _own_root(path)["attributes"].get("kind")
+        found = own_root(path)["attributes"].get("kind")
     except StoreError:
         raise StoreError(
             f"{path} exists and is not a probestats store, so it is never overwritten. "
@@ -131,12 +142,23 @@ def write_file(path: Path, content: bytes, *, overwrite: bool) -> None:
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """Yield a folder beside ``path`` that takes its place on success. Needs the lock."""
-    draft = _beside(path, "draft")
-    try:
+    if path.suffix.lower() == ".zip":
+        raise ProbestatsError(
+            f"A store is written as a folder, and {path} is named like a zip. "
+            "Choose another name; 'probestats pack' (stores.pack) makes a zip."
+        )
+    with workspace(path) as draft:
         yield draft
         if path.exists():
             path.rename(_beside(path, "replaced"))
         draft.rename(path)
+
+
+@contextmanager
+def workspace(path: Path) -> Iterator[Path]:
+    """Yield a name beside ``path`` that is cleared afterwards, or by the next writer."""
+    try:
+        yield _beside(path, "draft")
     finally:
         _tidy(path)
 
@@ -151,25 +173,3 @@ def _tidy(path: Path) -> None:
 
 def _beside(path: Path, suffix: str) -> Path:
     return path.with_name(f".{path.name}.{suffix}")
-
-
-def _own_root(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        replaced = _beside(path, "replaced")
-        hint = f" A save was interrupted; rename {replaced} to get it back."
-        raise StoreError(f"There is no store at {path}." + (hint if replaced.exists() else ""))
-    try:
-        root: dict[str, Any] = json.loads((path / "zarr.json").read_bytes())
-        ours = root["attributes"]["format"] == FORMAT
-    except (FileNotFoundError, NotADirectoryError):
-        raise StoreError(f"{path} is not a store: a store is a folder with a zarr.json.") from None
-    except ValueError:
-        raise StoreError(f"{path}: zarr.json is damaged. Restore the store from a copy.") from None
-    except (KeyError, TypeError):
-        ours = False
-    if not ours:
-        raise StoreError(
-            f"{path} is Zarr data that probestats did not write. "
-            "Bring arrays from elsewhere in with stores.from_arrays()."
-        )
-    return root

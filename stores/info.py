@@ -4,20 +4,27 @@ from __future__ import annotations
 
 from typing import Any
 
-from .folder import PathLike, resolve
+import xarray as xr
+
+from .folder import PathLike
 from .reader import read_store
-from .schema import CORE_COLUMNS, UNLABELLED, fingerprint, table_of
+from .schema import CORE_COLUMNS, SHARD, UNLABELLED, fingerprint, table_of
+from .sources import locate
 
 
 def describe(path: PathLike) -> dict[str, Any]:
     """Return a store's attributes, size, state and data sets; it may be unfinished."""
-    folder = resolve(path)
-    store, committed = read_store(folder)
+    return {**facts_of(*read_store(path)), "bytes": locate(path).size()}
+
+
+def facts_of(store: xr.Dataset, committed: int | None) -> dict[str, Any]:
+    """Describe an opened store, of which ``committed`` rows are stored (None for a result)."""
     facts: dict[str, Any] = {
         **store.attrs,
         "sizes": {str(dim): size for dim, size in store.sizes.items()},
-        "bytes": sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()),
     }
+    if isinstance(record := facts.get(SHARD), dict):
+        facts[SHARD] = {key: record.get(key) for key in ("number", "of", "job")}
     if committed is None:
         return facts
     table = table_of(store)

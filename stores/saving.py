@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,15 @@ import xarray as xr
 import zarr
 
 from . import encoding, folder
+from .checksums import checksum
 from .errors import ProbestatsError
-from .reader import open_store
+from .reader import check_complete, open_store
 from .schema import CHUNK_ROWS, CORE_COLUMNS, DIMS, check_finite, header, json_attributes
 
+#: Given rows and a layer's position, returns their (statement, feature) activations.
+ReadLayer = Callable[[slice, int], np.ndarray]
+
+_ROWS_AT_ONCE = 8 * CHUNK_ROWS
 _KINDS = {
     "activations": "activations",
     "correct": "answers",
@@ -42,14 +48,27 @@ def save(store: xr.Dataset, path: folder.PathLike, *, overwrite: bool = False) -
         raise ProbestatsError(f"save() takes an xarray Dataset, not a {type(store).__name__}.")
     if "activations" in store.data_vars:
         check_activations(store)
+        check_complete(store)
+    return save_from(store, path, overwrite)
+
+
+def save_from(
+    store: xr.Dataset, path: folder.PathLike, overwrite: bool, read: ReadLayer | None = None
+) -> xr.Dataset:
+    """Lock, write and open; ``read`` gives the activations if ``store`` has only their shape."""
     target = folder.resolve(path)
     with folder.locked(target):
         folder.check_replaceable(target, _kind(store), overwrite)
-        write_store(store, target)
+        write_store(store, target, read)
     return open_store(target)
 
 
-def write_store(store: xr.Dataset, path: Path) -> None:
+def placeholder(shape: tuple[int, ...]) -> xr.Variable:
+    """Return activations that take no memory, for `save_from` to fill in."""
+    return xr.Variable(DIMS, np.broadcast_to(np.float32(np.nan), shape))
+
+
+def write_store(store: xr.Dataset, path: Path, read: ReadLayer | None = None) -> None:
     """Put a Dataset in the place of whatever is at ``path``. The caller holds the lock."""
     stamp = header(_kind(store))
     versions = store.attrs.get("versions", stamp["versions"])
@@ -57,7 +76,7 @@ def write_store(store: xr.Dataset, path: Path) -> None:
         group = create_group(draft, {**store.attrs, **stamp, "versions": versions})
         marks = write_variables(group, store)
         if "activations" in store.data_vars:
-            _copy_activations(group, store, marks)
+            _copy_activations(group, store, marks, read)
         encoding.commit(group)
 
 
@@ -114,14 +133,23 @@ def _kind(store: xr.Dataset) -> str:
     return next((kind for name, kind in _KINDS.items() if name in store.data_vars), "result")
 
 
-def _copy_activations(group: zarr.Group, store: xr.Dataset, marks: dict[str, Any]) -> None:
+def _copy_activations(
+    group: zarr.Group, store: xr.Dataset, marks: dict[str, Any], read: ReadLayer | None
+) -> None:
     source = store["activations"].variable
     array = encoding.create_activations(group, source.shape, marks)
     layers, texts = store["layer"].to_numpy().tolist(), store["text"].to_numpy().tolist()
-    for start in range(0, len(texts), CHUNK_ROWS):
-        rows = slice(start, start + CHUNK_ROWS)
+    checksums: dict[int, list[str]] = {}
+    for position, start in product(range(len(layers)), range(0, len(texts), _ROWS_AT_ONCE)):
+        rows = slice(start, min(start + _ROWS_AT_ONCE, len(texts)))
+        given = read(rows, position) if read else source[rows, position].to_numpy()
         with np.errstate(over="ignore"):
-            block = np.asarray(source[rows].to_numpy(), dtype=np.float32)
-        check_finite(block, layers, texts[rows], "Nothing was saved.", first_row=start)
-        array[rows] = block
-    array.update_attributes(encoding.progress(len(texts), len(texts)))
+            block = np.asarray(given, dtype=np.float32)
+        advice = "Nothing was saved."
+        check_finite(block[:, None], [layers[position]], texts[rows], advice, first_row=start)
+        array[rows, position] = block
+        for first in range(0, len(block), CHUNK_ROWS):
+            chunk = block[first : first + CHUNK_ROWS]
+            checksums.setdefault(start + first, []).append(checksum(chunk))
+    listed = [" ".join(row) for row in checksums.values()]
+    array.update_attributes({"checksums": listed, **encoding.progress(len(texts), len(texts))})

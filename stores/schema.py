@@ -22,6 +22,9 @@ UNLABELLED = -1
 CORE_COLUMNS = ("text", "label", "dataset", "group")
 #: For rows whose units are crossed: a JSON list of the columns that name those units.
 GROUP_COLUMNS = "group_columns"
+#: Attributes that only some stores have: which part of a job it is, and what `pack` rounded.
+SHARD = "shard"
+FLOAT16_LAYERS = "float16_layers"
 #: Names that a user's column cannot have in a store.
 RESERVED = (*DIMS, "activations")
 #: The attributes that decide what the numbers in a store are.
@@ -64,6 +67,8 @@ def fingerprint(store: xr.Dataset) -> str:
         {key: store.attrs.get(key) for key in IDENTITY},
         *(store[name].to_numpy().tolist() for name in ("layer", *CORE_COLUMNS)),
     ]
+    if rounded := store.attrs.get(FLOAT16_LAYERS):
+        content.append(rounded)
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 

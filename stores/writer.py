@@ -11,7 +11,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,9 @@ import xarray as xr
 import zarr
 
 from . import encoding, folder
+from .checksums import column_marks, row_of_chunks
 from .errors import StoreError
+from .metadata import committed_arrays
 from .reader import finished_rows, read_store
 from .saving import create_group, write_variables
 from .schema import CHUNK_ROWS, table_of
@@ -29,6 +31,8 @@ class StoreWriter:
     """Adds rows to an existing store. The caller holds `folder.locked` throughout."""
 
     def __init__(self, path: Path) -> None:
+        if path.is_file():
+            raise StoreError(f"{path} is a file, and only a folder can be added to. Unpack it.")
         store, committed = read_store(path)
         if committed is None:
             raise StoreError(
@@ -70,12 +74,23 @@ class StoreWriter:
     def append(self, activations: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
         """Commit the next rows, with their values of the columns that the model computes."""
         rows = slice(self.committed, self.committed + len(activations))
-        self._array("activations")[rows] = activations
+        block = np.asarray(activations, dtype=np.float32)
+        # Zarr would take a missing chunk as empty, so a chunk's earlier rows are read with checks.
+        if self.committed % CHUNK_ROWS:
+            block = np.concatenate([self._started_chunk(self.committed), block])
+        self._array("activations")[rows.stop - len(block) : rows.stop] = block
         on_disk = self._array_names()
         for name, values in columns.items():
-            self._array(on_disk[name])[rows] = values
+            array, known = self._array(on_disk[name]), self.table[name].to_numpy()[: rows.start]
+            # A committed checksum must never cover rows that are about to change.
+            if cast(int, array.attrs.get("rows_written", 0)) > rows.start:
+                array.update_attributes(column_marks(known.astype(array.dtype)))
+                encoding.commit(self._group())
+            array[rows] = values
+            written = slice(rows.stop) if array.dtype.kind == "f" else slice(None)
+            array.update_attributes(column_marks(np.asarray(array[written])))
             self.table.iloc[rows, self.table.columns.get_loc(name)] = values
-        self._commit(rows.stop, {})
+        self._commit(rows.stop, self._checksums(rows.stop, block))
 
     def plan(self, table: pd.DataFrame) -> None:
         """Replace the table by one that begins with the same committed statements."""
@@ -85,7 +100,8 @@ class StoreWriter:
         if table.equals(self.table) and current == final:
             return
         for name, variable in self.store.variables.items():
-            if "statement" in variable.dims and variable.ndim > 1 and name != "activations":
+            is_wide = "statement" in variable.dims and variable.ndim > 1 and name != "activations"
+            if is_wide and len(table) != len(self.table):
                 raise StoreError(
                     f"{self.path} holds {name!r}, which has no values for new statements. "
                     "Extract them into a store of their own."
@@ -110,10 +126,25 @@ class StoreWriter:
         """
         kept = finished_rows(self.table["dataset"].to_numpy(), self.committed)
         if 0 < kept < len(self.table):
-            self._commit(kept, {"id": uuid.uuid4().hex})
+            checksums = self._checksums(kept, self._started_chunk(kept))
+            self._commit(kept, {"id": uuid.uuid4().hex, **checksums})
             self._array("activations")[kept : -(-kept // CHUNK_ROWS) * CHUNK_ROWS] = np.nan
             self.plan(self.table.iloc[:kept])
         return kept
+
+    def _started_chunk(self, rows: int) -> np.ndarray:
+        """Return those of the first ``rows`` rows that do not fill a chunk."""
+        activations = read_store(self.path)[0]["activations"]
+        return activations[rows - rows % CHUNK_ROWS : rows].to_numpy()
+
+    def _checksums(self, rows: int, last: np.ndarray) -> dict[str, Any]:
+        """Return the checksums of ``rows`` rows that end in ``last``, which starts a chunk."""
+        known: Any = self._array("activations").attrs.get("checksums")
+        if known is None:
+            return {}
+        starts = range(0, len(last), CHUNK_ROWS)
+        added = [row_of_chunks(last[start : start + CHUNK_ROWS]) for start in starts]
+        return {"checksums": [*known[: (rows - len(last)) // CHUNK_ROWS], *added]}
 
     def _commit(self, rows: int, marks: Mapping[str, Any]) -> None:
         array = self._array("activations")
@@ -123,7 +154,7 @@ class StoreWriter:
 
     def _roll_back(self) -> None:
         """Cut the folder back to the last commit."""
-        arrays = folder.committed_arrays(folder.read_root(self.path))
+        arrays = committed_arrays(folder.read_root(self.path))
         for child in self.path.iterdir():
             metadata = child / "zarr.json"
             if child.name in arrays:
@@ -136,7 +167,7 @@ class StoreWriter:
                 child.unlink()
 
     def _array_names(self, along: str | None = None) -> dict[str, str]:
-        arrays = folder.committed_arrays(folder.read_root(self.path))
+        arrays = committed_arrays(folder.read_root(self.path))
         return {
             array["attributes"]["variable"]: on_disk
             for on_disk, array in arrays.items()

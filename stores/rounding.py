@@ -1,0 +1,46 @@
+"""Decide in which layers the precision of float16 is enough."""
+
+from __future__ import annotations
+
+import numpy as np
+import xarray as xr
+
+from .schema import CHUNK_ROWS
+
+#: Rounding may add this much noise to a feature, as a share of its standard deviation.
+TOLERANCE = 0.01
+_ROWS_AT_ONCE = 4 * CHUNK_ROWS
+
+
+def rounded(values: np.ndarray) -> np.ndarray:
+    """Round to float16 but stay float32: sums cannot overflow, and the zeros compress away."""
+    with np.errstate(over="ignore"):
+        return values.astype(np.float16).astype(np.float32)
+
+
+def is_safe(store: xr.Dataset, position: int) -> bool:
+    """Say whether rounding a layer neither overflows nor drowns a feature in any data set.
+
+    Every feature counts, since whitened and logistic probes scale the small ones up; and each
+    data set counts alone, since analyses centre each on its own mean.
+    """
+    activations = store["activations"].variable
+    codes = np.unique(store["dataset"].to_numpy().astype(str), return_inverse=True)[1]
+    origins: dict[int, np.ndarray] = {}
+    sums: dict[int, np.ndarray] = {}
+    for start in range(0, len(codes), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        block = activations[rows, position].to_numpy()
+        pair = np.stack([block, rounded(block) - block], axis=1)
+        if not np.isfinite(pair).all():
+            return False
+        for code in np.unique(codes[rows]).tolist():
+            part = pair[codes[rows] == code].astype(float)
+            # Measured from the first row, a large mean cannot swallow a small variance.
+            part -= origins.setdefault(code, part[0].copy())
+            sums[code] = sums.get(code, 0) + np.stack([part.sum(axis=0), (part**2).sum(axis=0)])
+    for code, (total, squares) in sums.items():
+        spread, noise = squares - total**2 / np.sum(codes == code)
+        if (noise > TOLERANCE**2 * spread).any():
+            return False
+    return True

@@ -9,9 +9,11 @@ if _absent := [name for name in ("torch", "transformers", "accelerate") if not _
         name=_absent[0],
     )
 
+from .eliciting import elicit
 from .extraction import extract
 from .intervening import intervene
 from .patching import patch
+from .value_head import train_head
 from .writing import likely
 
-__all__ = ["extract", "intervene", "likely", "patch"]
+__all__ = ["elicit", "extract", "intervene", "likely", "patch", "train_head"]

@@ -1,5 +1,6 @@
-"""Built-in sets of true and false statements, and a tolerant reader for your own."""
+"""Built-in sets of statements and of questions, and tolerant readers for your own."""
 
 from .loading import builtin_names, load
+from .questions import load_questions
 
-__all__ = ["builtin_names", "load"]
+__all__ = ["builtin_names", "load", "load_questions"]

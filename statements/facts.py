@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import TypeVar
 
 from .loading import DATA
 
+_T = TypeVar("_T")
 _MOST_PER_COUNTRY = 50
 # Territories, and places whose status would make a statement about them arguable.
 _EXCLUDED_COUNTRIES = frozenset({"HK", "MO", "TW", "PS", "XK", "EH", "PR", "RE", "CD", "CG"})
@@ -26,11 +30,16 @@ _EXCLUDED_CITIES = frozenset(
 _WITH_ARTICLE = ("United ", "Philippines", "Netherlands", "Dominican ", "Central African ")
 
 
-def word_pairs(file_name: str) -> list[tuple[str, str]]:
+def shuffled(values: Sequence[_T], seed: str) -> list[_T]:
+    """Order by a hash, which unlike a random generator is the same in every version."""
+    return sorted(values, key=lambda value: hashlib.sha256(f"{seed}{value}".encode()).digest())
+
+
+def word_pairs(file_name: str, between: str = " ") -> list[tuple[str, str]]:
     """Read a list of entries ``word meaning``, separated by semicolons or lines."""
     lines = (DATA / file_name).read_text(encoding="utf-8").splitlines()
     entries = [entry for line in lines if not line.startswith("#") for entry in line.split("; ")]
-    return [(word, meaning) for word, _, meaning in (entry.partition(" ") for entry in entries)]
+    return [(word, meaning) for word, _, meaning in (e.partition(between) for e in entries)]
 
 
 def largest_cities(how_many: int) -> list[tuple[str, str]]:

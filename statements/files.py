@@ -17,7 +17,7 @@ from ..stores.cells import is_blank
 from ..stores.errors import ProbestatsError, excerpt, listing
 from ..stores.table import header_key
 from .decoding import decode
-from .grids import Cells, read_delimited, read_sheets
+from .grids import Cells, ImpliedHeader, read_delimited, read_sheets
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -29,7 +29,12 @@ def dataset_name(path: Path) -> str:
 
 
 def read_cells(
-    path: Path, headers: Collection[str], *, encoding: str | None = None, sheet: str | None = None
+    path: Path,
+    headers: Collection[str],
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    implied: ImpliedHeader | None = None,
 ) -> Cells:
     """Read a table whose header holds one of ``headers``. Content outranks the file's ending."""
     source = str(path)
@@ -43,7 +48,7 @@ def read_cells(
     if raw.startswith(b"PAR1"):
         return _read_parquet(raw, source)
     if raw.startswith(_WORKBOOK_STARTS):
-        return read_sheets(_sheets(raw, source, sheet), source, headers)
+        return read_sheets(_sheets(raw, source, sheet), source, headers, implied)
     if suffix in (".pkl", ".pickle"):
         raise ProbestatsError(
             f"{source} is a pickle, which can run code. Save it as CSV or Parquet."
@@ -51,7 +56,8 @@ def read_cells(
     text = decode(raw, source, encoding)
     if suffix in _JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return _read_json(text, source, headers)
-    return read_delimited(text, source, headers, "\t" if suffix in (".tsv", ".tab") else ",")
+    default = "\t" if suffix in (".tsv", ".tab") else ","
+    return read_delimited(text, source, headers, default, implied)
 
 
 def _read_parquet(raw: bytes, source: str) -> Cells:

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
 from ..stores.schema import GROUP_COLUMNS
-from .facts import in_prose, largest_cities, number_in_words, word_pairs
+from .facts import in_prose, largest_cities, number_in_words, shuffled, word_pairs
+from .generate_questions import generate_questions
 from .loading import DATA
 
 _SINGLE_CITIES = 600
 _CITY_PAIRS = 150
-_T = TypeVar("_T")
 
 Fact = tuple[str, str]
 Rows = list[dict[str, Any]]
@@ -25,7 +24,7 @@ Rows = list[dict[str, Any]]
 
 def generate() -> dict[str, pd.DataFrame]:
     """Return every built-in data set by name."""
-    cities = _shuffled(largest_cities(_SINGLE_CITIES + 2 * _CITY_PAIRS), "cities")
+    cities = shuffled(largest_cities(_SINGLE_CITIES + 2 * _CITY_PAIRS), "cities")
     words = word_pairs("spanish_words.txt")
     elements = [(name, symbol) for symbol, name in word_pairs("elements.txt")]
     sets = {
@@ -66,11 +65,6 @@ def generate() -> dict[str, pd.DataFrame]:
     return {name: pd.DataFrame(rows) for name, rows in sets.items()}
 
 
-def _shuffled(values: Sequence[_T], seed: str) -> list[_T]:
-    """Order by a hash, which unlike a random generator is the same in every version."""
-    return sorted(values, key=lambda value: hashlib.sha256(f"{seed}{value}".encode()).digest())
-
-
 def _circles(
     facts: Sequence[Fact], kind: Callable[[str], object] = lambda _: None
 ) -> list[list[Fact]]:
@@ -82,7 +76,7 @@ def _circles(
     """
     sizes = Counter(kind(answer) for _, answer in facts)
     pools: dict[object, list[Fact]] = {}
-    for fact in _shuffled(facts, "subjects"):
+    for fact in shuffled(facts, "subjects"):
         pools.setdefault(kind(fact[1]) if sizes[kind(fact[1])] > 1 else None, []).append(fact)
     circles = []
     for pool in pools.values():
@@ -98,7 +92,7 @@ def _circles(
                 pool.remove(partner)
                 made.append([fact, partner])
         circles += made
-    return _shuffled(circles, "circles")
+    return shuffled(circles, "circles")
 
 
 def _with_negations(
@@ -178,3 +172,5 @@ def _compounds(cities: Sequence[Fact], *, conjunction: bool) -> Rows:
 if __name__ == "__main__":
     for name, frame in generate().items():
         frame.to_csv(DATA / f"{name}.csv", index=False, lineterminator="\n")
+    for name, frame in generate_questions().items():
+        frame.to_json(DATA / f"{name}.jsonl", orient="records", lines=True)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any
 
 import pandas as pd
@@ -19,6 +20,8 @@ _SEPARATORS = ",\t;|"
 _HEADER_SEARCH_ROWS = 50
 
 Grid = list[tuple[int, list[Any]]]
+#: For layouts that are published with no header: the one that a row's cells imply, if any.
+ImpliedHeader = Callable[[Sequence[Any]], list[str] | None]
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,13 @@ class Cells:
     untyped: bool = False
 
 
-def read_delimited(text: str, source: str, headers: Collection[str], default: str) -> Cells:
+def read_delimited(
+    text: str,
+    source: str,
+    headers: Collection[str],
+    default: str,
+    implied: ImpliedHeader | None = None,
+) -> Cells:
     """Read text with whichever separator makes a header that holds one of ``headers``."""
     lines = text.split("\n")
     separators = default + _SEPARATORS
@@ -43,6 +52,11 @@ def read_delimited(text: str, source: str, headers: Collection[str], default: st
         for number, line in enumerate(lines[:_HEADER_SEARCH_ROWS], start=1)
     ]
     found = [candidate for candidate in candidates if _is_header(candidate[2], headers)]
+    fitting = [(mark, number) for mark, number, cells in candidates if implied and implied(cells)]
+    if implied and fitting and all(number > fitting[0][1] for _, number, _ in found):
+        separator = fitting[0][0]
+        if grid := _with_header(_parse("\n".join(lines), separator, 1, source), implied):
+            return _under_header(grid, source, separator)
     if not found:
         widest = max((cells for _, _, cells in candidates), key=_filled)
         raise _no_header(source, headers, widest)
@@ -51,7 +65,12 @@ def read_delimited(text: str, source: str, headers: Collection[str], default: st
     return _under_header(grid, source, separator)
 
 
-def read_sheets(sheets: dict[str, pd.DataFrame], source: str, headers: Collection[str]) -> Cells:
+def read_sheets(
+    sheets: dict[str, pd.DataFrame],
+    source: str,
+    headers: Collection[str],
+    implied: ImpliedHeader | None = None,
+) -> Cells:
     """Read the one sheet of a workbook whose header holds one of ``headers``."""
     tables: dict[str, Grid] = {}
     first_rows: list[list[Any]] = [[]]
@@ -59,16 +78,27 @@ def read_sheets(sheets: dict[str, pd.DataFrame], source: str, headers: Collectio
         grid = list(enumerate(sheet.to_numpy().tolist(), start=1))
         top = [cells for _, cells in grid[:_HEADER_SEARCH_ROWS]]
         first_rows += top
-        if starts := [i for i, cells in enumerate(top) if _is_header(cells, headers)]:
+        if implied and (headed := _with_header(grid, implied)):
+            tables[name] = headed
+        elif starts := [i for i, cells in enumerate(top) if _is_header(cells, headers)]:
             tables[name] = grid[max(starts, key=lambda i: (_filled(top[i]) > 1, -i)) :]
     if not tables:
         raise _no_header(source, headers, max(first_rows, key=_filled))
     if len(tables) > 1:
         raise ProbestatsError(
-            f"{source} has statements on several sheets: {listing(tables)}. "
+            f"{source} has tables on several sheets: {listing(tables)}. "
             "Choose one with sheet= (--sheet)."
         )
     return _under_header(tables.popitem()[1], source, None)
+
+
+def _with_header(grid: Grid, implied: ImpliedHeader) -> Grid:
+    """Put its implied header on a grid whose first row, and most others, imply one; else []."""
+    rows = list(dropwhile(lambda row: _filled(row[1]) < 2, grid))
+    found = [implied(cells) for _, cells in rows if _filled(cells)]
+    if not found or found[0] is None or 2 * found.count(None) > len(found):
+        return []
+    return [(0, found[0]), *rows]
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -143,5 +173,5 @@ def _no_header(source: str, headers: Collection[str], widest: Sequence[Any]) -> 
     return ProbestatsError(
         f"{source} has no header with a column {' or '.join(map(excerpt, headers))}. It has "
         f"{listing(str(cell) for cell in widest if not is_blank(cell))}. Add a header row, or "
-        "name the column that holds the statements with text= (--text)."
+        "name the column that holds the text with text= (--text)."
     )

@@ -25,7 +25,9 @@ Sources: TypeAlias = Source | Iterable[Source] | Mapping[str, Source]
 
 
 @dataclass(frozen=True)
-class _Origin:
+class Origin:
+    """A source's content, its data set's name, and its name in messages."""
+
     content: Path | pd.DataFrame
     dataset: str
     description: str
@@ -78,7 +80,7 @@ def load(
     tables: list[pd.DataFrame] = []
     owners: dict[str, str] = {}
     ungrouped: list[str] = []
-    for origin in _origins(sources):
+    for origin in find_origins(sources, {name: DATA / f"{name}.csv" for name in builtin_names()}):
         if origin.is_builtin:
             table = _read(origin, units)
         else:
@@ -119,7 +121,7 @@ def load(
 
 
 def _read(
-    origin: _Origin,
+    origin: Origin,
     units: list[str],
     text: str | None = None,
     label: str | None = None,
@@ -157,26 +159,27 @@ def _has_columns(frame: pd.DataFrame, names: list[str]) -> bool:
     return all(find_column([*frame.columns, *frame.index.names], name) for name in names)
 
 
-def _origins(sources: Sources) -> list[_Origin]:
+def find_origins(sources: Sources, builtin: Mapping[str, Path]) -> list[Origin]:
+    """Say where each source is, and what its data set is called."""
     if isinstance(sources, str | os.PathLike | pd.DataFrame):
         sources = [sources]
     named = sources.items() if isinstance(sources, Mapping) else [(None, s) for s in sources]
-    origins: list[_Origin] = []
+    origins: list[Origin] = []
     for name, source in named:
         if isinstance(source, pd.DataFrame):
             number = 1 + sum(isinstance(origin.content, pd.DataFrame) for origin in origins)
             dataset = name or ("data" if number == 1 else f"data_{number}")
-            origins.append(_Origin(source, dataset, f"The DataFrame {excerpt(dataset)}"))
-        elif isinstance(source, str) and source in builtin_names():
-            origins.append(_Origin(DATA / f"{source}.csv", name or source, source, True))
+            origins.append(Origin(source, dataset, f"The DataFrame {excerpt(dataset)}"))
+        elif isinstance(source, str) and source in builtin:
+            origins.append(Origin(builtin[source], name or source, source, True))
         elif isinstance(source, str | os.PathLike) and os.path.exists(os.path.expanduser(source)):
             path = Path(source).expanduser()
-            origins.append(_Origin(path, name or dataset_name(path), str(path)))
+            origins.append(Origin(path, name or dataset_name(path), str(path)))
         else:
             raise ProbestatsError(
                 f"{excerpt(source, 300)} is neither a file nor a built-in data set "
-                f"({', '.join(builtin_names())})."
+                f"({', '.join(builtin)})."
             )
     if not origins:
-        raise ProbestatsError("No statements were given. Name a file or a built-in data set.")
+        raise ProbestatsError("No source was given. Name a file or a built-in data set.")
     return origins

@@ -34,7 +34,7 @@ def tidy(cells: Cells, verbatim: Collection[str]) -> Cells:
         values = [_trim(value) for value in frame.iloc[:, position].tolist()]
         if written_by_us:
             values = [restore_formula(value) for value in values]
-        columns.append(_typed(values) if cells.untyped and key not in verbatim else values)
+        columns.append(typed(values) if cells.untyped and key not in verbatim else values)
     tidied = pd.DataFrame(dict(enumerate(columns)), index=frame.index, dtype=object)
     kept = tidied.notna().any(axis="columns").to_numpy()
     numbers = [number for number, keep in zip(cells.row_numbers, kept, strict=True) if keep]
@@ -48,7 +48,8 @@ def _trim(value: Any) -> Any:
     return unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else value
 
 
-def _typed(values: list[Any]) -> list[Any]:
+def typed(values: list[Any]) -> list[Any]:
+    """Read a column of text as booleans or numbers, if all of it is of one such kind."""
     present = {value for value in values if isinstance(value, str)}
     meaning: dict[str, Any] = {}
     if all(value.lower() in _BOOLEANS for value in present):

@@ -15,7 +15,7 @@ from ..stores.result import check_result
 from ..stores.table import find_column
 from .style import COLOURS, GREY, axes, curve, level, pick, plain, reference
 
-_LABELS = {1: ("true", COLOURS[0]), 0: ("false", COLOURS[1]), -1: ("unlabelled", GREY)}
+LABELS = {1: ("true", COLOURS[0]), 0: ("false", COLOURS[1]), -1: ("unlabelled", GREY)}
 _MOST_POINTS = 4000
 _NAMES = {"auroc": "AUROC", "logprob": "log-probability", "n_tokens": "length in tokens"}
 
@@ -29,7 +29,9 @@ def plot_pca(
     ax: Axes | None = None,
 ) -> Axes:
     """Scatter statements on the first two components of a layer, by default the middle one."""
-    found = pick(check_result(result, "pca"), layer=_middle(result) if layer is None else layer)
+    found = pick(
+        check_result(result, "pca"), layer=middle_layer(result) if layer is None else layer
+    )
     names = [str(name) for name, values in found.coords.items() if values.dims == ("statement",)]
     column = find_column(names, color)
     if column is None:
@@ -47,7 +49,7 @@ def plot_pca(
     else:
         common = sorted(values.value_counts().index[: len(COLOURS)], reverse=True)
         key = {value: (plain(as_text(value)), COLOURS[k]) for k, value in enumerate(common)}
-        key = {value: _LABELS[value] for value in common} if column == "label" else key
+        key = {value: LABELS[value] for value in common} if column == "label" else key
         entries = [key.get(value, ("other", GREY)) for value in values]
         ax.scatter(x, y, c=[colour for _, colour in entries], s=size, linewidths=0, alpha=0.75)
         for name, colour in dict.fromkeys([*key.values(), *entries]):
@@ -89,7 +91,7 @@ def plot_probe(
             ax.axhline(value, color="#333333", linestyle=dashes, linewidth=1.1, label=text)
     reference(ax, 0.5)
     low = min(0.33, ax.get_ylim()[0] if drawn else 1, float(found["band_low"].min()) - 0.02)
-    ax.set(ylim=(low, 1.01), ylabel=f"held-out {_name(metric)}")
+    ax.set(ylim=(low, 1.01), ylabel=f"held-out {name_of(metric)}")
     ax.legend(fontsize="small", frameon=False, loc="lower right", ncols=2)
     return ax
 
@@ -106,7 +108,7 @@ def plot_transfer(
 
     A result of `analysis.few_shot` adds the model's own answers as a last row.
     """
-    layer = _middle(check_result(result, "transfer")) if layer is None else layer
+    layer = middle_layer(check_result(result, "transfer")) if layer is None else layer
     triple = ["estimate", "ci_low", "ci_high"]
     found, ax = pick(result, layer=layer, metric=metric)[triple].reset_coords(drop=True), axes(ax)
     if few_shot is not None:
@@ -137,7 +139,7 @@ def plot_transfer(
     ax.set_xticks(range(len(tests)), tests, rotation=30, ha="right")
     ax.set_yticks(range(len(trains)), trains)
     ax.set(xlabel="tested on", ylabel="trained on", title=f"layer {layer}")
-    ax.figure.colorbar(image, ax=ax, label=f"{_name(metric)}, with {level(result)} interval")
+    ax.figure.colorbar(image, ax=ax, label=f"{name_of(metric)}, with {level(result)} interval")
     return ax
 
 
@@ -199,15 +201,17 @@ def _finish_cosines(ax: Axes, metric: str) -> Axes:
     reference(ax, 0)
     if metric == "cosine":
         ax.plot([], [], ":", color=GREY, label="raw cosine")
-    ax.set(ylim=(-1.03, 1.03), ylabel=_name(metric))
+    ax.set(ylim=(-1.03, 1.03), ylabel=name_of(metric))
     ax.legend(fontsize="small", frameon=False, loc="best")
     return ax
 
 
-def _middle(result: xr.Dataset) -> int:
+def middle_layer(result: xr.Dataset) -> int:
+    """Return the layer that a figure shows by default."""
     layers = np.atleast_1d(result["layer"])
     return int(layers[len(layers) // 2])
 
 
-def _name(metric: str) -> str:
+def name_of(metric: str) -> str:
+    """Spell a metric or a stored column for a reader."""
     return _NAMES.get(metric, metric.replace("_", " "))

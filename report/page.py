@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 import xarray as xr
 
 from ..stores.errors import ProbestatsError
-from ..stores.folder import PathLike, resolve, write_file
+from ..stores.folder import PathLike, check_free, resolve, write_file
 from ..stores.result import check_result
-from . import sections, tables
-from .parts import subject
+from . import explorer, exporting, images, methods, sections, tables
+from .parts import basis_of, subject
+from .wording import opening, spans
 
+_TEMPLATES = Path(__file__).parent / "templates"
 _SIGNATURE = b'<meta name="generator" content="probestats">'
-_MOST_ROWS = 800
+_MOST_ROWS = 400
+#: The explorer gets what the rest leaves of the page's bytes, within bounds.
+_PAGE_BYTES, _EXPLORER_BYTES = 14_500_000, (1_000_000, 7_000_000)
 
 Results = xr.Dataset | Iterable[xr.Dataset] | Mapping[str, xr.Dataset]
 
@@ -27,75 +35,128 @@ def write(
     *,
     title: str | None = None,
     notes: Sequence[str] = (),
+    export: PathLike | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Write a report with the figures, tables and caveats of results, and return its path.
+    """Write a report with the findings, figures, tables and methods of results; return its path.
 
     Parameters
     ----------
     results
-        One result, or a list or dictionary of them.
+        One result, or a list or dictionary of them, from any number of models and stores.
+        Results of `analysis.pca` also feed the interactive explorer.
     notes
         Further sentences to show among the caveats.
+    export
+        A folder that gets ``figures/`` (PDF and SVG), ``tables/`` (CSV and LaTeX, named after the
+        dictionary's keys), ``methods.txt``, ``methods.tex`` and their list, ``contents.csv``.
     overwrite
         Needed to replace any file other than an earlier report.
     """
-    if isinstance(results, xr.Dataset) or not isinstance(results, Iterable):
-        results = [results]
-    found = [
-        check_result(r) for r in (results.values() if isinstance(results, Mapping) else results)
-    ]
-    if not found:
-        raise ProbestatsError("There are no results to report.")
-    target = resolve(path)
+    named = _named(results)
+    found, target = list(named.values()), resolve(path)
+    may_replace = overwrite or _is_report(target)
+    check_free(target, may_replace)
+    if export is not None:
+        exporting.check_folder(resolve(export), overwrite)
+    built, paragraph = list(sections.build(found)), methods.paragraph(found)
     origins = {result.attrs.get("store_fingerprint"): result.attrs for result in found}
     origins.pop(None, None)
     models = dict.fromkeys(origin["model"] for origin in origins.values() if origin.get("model"))
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    body = environment.get_template("sections.html").render(
+        sections=built,
+        details=partial(_details, everything=found),
+        cells=tables.cells,
+        inline=images.inline,
+    )
+    data, scripts = _explorer(found, len(body.encode()))
     page = environment.get_template("report.html").render(
-        title=title or " and ".join(models) or "Activations",
+        title=title or ", ".join(models) or "Activations",
         origins=origins.values(),
         caveats=[*notes, *_caveats(found)],
-        sections=list(sections.build(found)),
-        details=_details,
-        cells=tables.cells,
-        versions=found[0].attrs.get("versions", {}),
+        sections=built,
+        body=body,
+        methods=paragraph,
+        data=data,
+        scripts=scripts,
+        allowed=" ".join(map(_hash, scripts)) or "'none'",
     )
-    write_file(target, page.encode(), overwrite=overwrite or _is_report(target))
+    if export is not None:
+        exporting.write(resolve(export), exporting.files(built, named, paragraph), overwrite)
+    write_file(target, page.encode(), overwrite=may_replace)
     return target
+
+
+def _named(results: Results) -> dict[str, xr.Dataset]:
+    if isinstance(results, xr.Dataset) or not isinstance(results, Iterable):
+        results = [results]
+    if isinstance(results, Mapping):
+        named = {str(name): check_result(result) for name, result in results.items()}
+    else:
+        listed = [check_result(result) for result in results]
+        named = {f"{k} {_name(result, listed)}": result for k, result in enumerate(listed, start=1)}
+    if not named:
+        raise ProbestatsError("There are no results to report.")
+    return named
+
+
+def _explorer(results: list[xr.Dataset], used: int) -> tuple[str | None, list[str]]:
+    """Return the explorer's data and scripts, if there are components to explore."""
+    if not any(result.attrs.get("analysis") == "pca" for result in results):
+        return None, []
+    from plotly.offline import get_plotlyjs
+
+    scripts = [get_plotlyjs(), (_TEMPLATES / "explorer.js").read_text(encoding="utf-8")]
+    # A browser hashes a script after it has unified the line ends.
+    scripts = [script.replace("\r\n", "\n") for script in scripts]
+    left = _PAGE_BYTES - used - sum(len(script.encode()) for script in scripts)
+    return explorer.payload(results, int(np.clip(left, *_EXPLORER_BYTES))), scripts
+
+
+def _hash(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
 
 
 def _caveats(results: list[xr.Dataset]) -> list[str]:
     """State each caveat once, naming its analyses unless it applies to many."""
-    owners: dict[str, list[xr.Dataset]] = {}
+    owners: dict[str, dict[str, None]] = {}
     for result in results:
         for caveat in result.attrs.get("caveats", ()):
-            owners.setdefault(caveat, []).append(result)
+            owners.setdefault(caveat, {})[_name(result, results)] = None
     return [
-        f"{caveat} ({'; '.join(dict.fromkeys(map(_name, own)))})" if len(own) < 4 else caveat
-        for caveat, own in owners.items()
+        f"{caveat} ({'; '.join(own)})" if len(own) < 4 else caveat for caveat, own in owners.items()
     ]
 
 
-def _name(result: xr.Dataset) -> str:
-    method = result.attrs.get("parameters", {}).get("method", "").replace("_", "-")
-    return f"{method} {result.attrs.get('analysis', 'result')} on {subject(result)}".strip()
+def _name(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> str:
+    kind = result.attrs.get("analysis", "result")
+    method = str(result.attrs.get("parameters", {}).get("method") or "").replace("_", "-")
+    data = "+".join(basis_of(result)) if kind == "pca" else subject(result)
+    return opening(result, everything) + f"{method} {kind}".strip() + f" on {data}" * bool(data)
 
 
-def _details(result: xr.Dataset) -> dict[str, Any]:
-    frame, parameters = tables.brief(result), result.attrs.get("parameters", {})
+def _details(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> dict[str, Any]:
+    frame, left_out = tables.brief(result), ""
+    if len(frame) > _MOST_ROWS and "layer" in frame:
+        layers = frame["layer"].unique()
+        count = max(_MOST_ROWS * len(layers) // len(frame), 1)
+        shown = layers[((np.arange(count) + 0.5) * len(layers) / count).astype(int)]
+        frame, left_out = frame[frame["layer"].isin(shown)], f"This shows {spans(shown)}. "
+    if len(frame) > 2 * _MOST_ROWS:
+        frame, left_out = frame.head(2 * _MOST_ROWS), f"{left_out}The table is cut short. "
     return {
-        "name": _name(result),
-        "frame": frame.head(_MOST_ROWS),
-        "left_out": max(len(frame) - _MOST_ROWS, 0),
+        "name": _name(result, everything),
+        "frame": frame,
+        "left_out": left_out,
         "notes": tables.reading_notes(result),
-        "parameters": parameters,
+        "parameters": result.attrs.get("parameters", {}),
     }
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -17,9 +15,9 @@ Panel = Callable[[Axes], object]
 
 @dataclass(frozen=True)
 class Picture:
-    """A PNG as base64, with its caption."""
+    """A figure with its caption."""
 
-    data: str
+    figure: Figure
     caption: str
 
 
@@ -67,11 +65,20 @@ def picture(
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     for number, panel in enumerate(panels, start=1):
         panel(figure.add_subplot(rows, columns, number))
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
-    return Picture(base64.b64encode(buffer.getvalue()).decode(), caption)
+    return Picture(figure, caption)
 
 
 def target_of(result: xr.Dataset) -> str:
     """Return the column that a result is about."""
     return str(result.attrs.get("parameters", {}).get("target", "label"))
+
+
+def basis_of(result: xr.Dataset) -> list[str]:
+    """Return the data sets on which a result of PCA fitted its components."""
+    return list(result.attrs["parameters"]["basis"])
+
+
+def colour_column(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> str:
+    """Return the column to colour a result of PCA by: what the probes beside it were to read."""
+    targets = (target_of(other) for other in everything if other.attrs.get("analysis") == "probe")
+    return next((name for name in targets if name in result.coords), "label")

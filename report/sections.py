@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,13 +12,25 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ..stores.errors import spell_layers
-from . import figures, knowledge_sections
+from . import angle_findings, figures, knowledge_sections, score_findings
 from .causal_sections import interventions, patches
-from .parts import Builder, Section, picture, subject, target_of
+from .parts import (
+    Builder,
+    Finding,
+    Panel,
+    Picture,
+    Section,
+    basis_of,
+    colour_column,
+    picture,
+    subject,
+)
 from .style import level, plain
+from .wording import grouped, opening, origin, passes
 
 _PCA_LAYERS = 6
 _MOST_CURVES = 6
+_MOST_WIDE_PANELS = 4
 _UNBALANCED = 0.1
 
 
@@ -36,48 +48,42 @@ def build(results: Sequence[xr.Dataset]) -> Iterator[Section]:
             )
 
 
-def _probes(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
+def _probes(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> Section:
     # Accuracy flatters a probe that always names the larger class.
     uneven = any(abs(float(result["target"].mean()) - 0.5) > _UNBALANCED for result in results)
     metric = "balanced_accuracy" if uneven else "accuracy"
-    panels: dict[tuple[str, str], list[xr.Dataset]] = {}
-    for result in results:
-        panels.setdefault((subject(result), result.attrs.get("store_fingerprint", "")), []).append(
-            result
-        )
-    several_stores = len({store for _, store in panels}) > 1
 
     def draw(members: list[xr.Dataset], ax: Axes) -> None:
         for member in members:
             figures.plot_probe(member, metric=metric, ax=ax)
-        model = f"\n{plain(members[0].attrs.get('model', ''))}" * several_stores
-        ax.set_title(plain(subject(members[0])) + model)
+        ax.set_title(plain(subject(members[0])))
 
-    caption = f"Bands and bars are {level(results[0])} intervals, for all layers at once."
+    pictures = []
+    for own in grouped(results, lambda result: origin(result, everything)):
+        panels = [partial(draw, members) for members in grouped(own, subject)]
+        caption = f"Bands and bars are {level(own[0])} intervals, for all layers at once."
+        pictures.append(_grid(panels, opening(own[0], everything) + caption))
     return Section(
         "Where a probe reads the target",
         "Each statement is scored by a probe that saw nothing of its group. The best-layer score "
         "picks its layer inside the training folds, so that the choice does not flatter it. Layers "
         "tied for best are those that no other layer is shown to beat.",
         results,
-        [picture([partial(draw, members) for members in panels.values()], caption)],
-        pd.DataFrame([_probe_overview(result, metric) for result in results]),
+        pictures,
+        pd.DataFrame([_probe_overview(result, metric, everything) for result in results]),
+        score_findings.probes(results, everything),
     )
 
 
-def _probe_overview(result: xr.Dataset, metric: str) -> dict[str, str]:
+def _probe_overview(
+    result: xr.Dataset, metric: str, everything: Sequence[xr.Dataset]
+) -> dict[str, str]:
     found, layers = result.sel(metric=metric), np.atleast_1d(result["layer"])
-    nested = ("best_layer_estimate", "best_layer_low", "best_layer_high")
-    value, low, high = (
-        found[name].item()
-        for name in (nested if len(layers) > 1 else ("estimate", "ci_low", "ci_high"))
-    )
-    significant = np.atleast_1d(
-        result["pvalue_adjusted"].sel(metric="auroc") <= 1 - result["confidence_level"]
-    )
+    value, low, high = (found[name].item() for name in score_findings.best_layer_names(result))
+    significant = np.atleast_1d(passes(result.sel(metric="auroc")))
     return {
-        "data": subject(result),
-        "probe": result.attrs["parameters"]["method"].replace("_", "-"),
+        "data": opening(result, everything) + subject(result),
+        "probe": score_findings.method_of(result),
         "groups": str(result["n_groups"].item()),
         f"best-layer {metric.replace('_', ' ')}": f"{value:.3f} [{low:.3f}, {high:.3f}]",
         "layers tied for best": spell_layers(layers[np.atleast_1d(found["tied_for_best"])]),
@@ -86,20 +92,15 @@ def _probe_overview(result: xr.Dataset, metric: str) -> dict[str, str]:
 
 
 def _components(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> Section:
-    targets = [
-        target_of(result) for result in everything if result.attrs.get("analysis") == "probe"
-    ]
     pictures = []
     for result in results:
-        layers = np.atleast_1d(result["layer"])
+        layers, basis = np.atleast_1d(result["layer"]), basis_of(result)
         shown = layers[np.unique(np.linspace(0, len(layers) - 1, _PCA_LAYERS).round().astype(int))]
-        color = next((name for name in targets if name in result.coords), "label")
-        panels = [
-            partial(_pca_panel, result, int(layer), color, layer == shown[0]) for layer in shown
-        ]
-        basis = "+".join(result.attrs["parameters"]["basis"])
-        own = "its own components" if basis == subject(result) else f"the components of {basis}"
-        pictures.append(picture(panels, f"{subject(result)}, on {own}.", _PCA_LAYERS, (2.1, 2.3)))
+        own = result.isel(statement=np.isin(result["dataset"], basis))
+        color = colour_column(result, everything)
+        panels = [partial(_pca_panel, own, int(layer), color, layer == shown[0]) for layer in shown]
+        caption = f"{opening(result, everything)}{'+'.join(basis)}, on its own components."
+        pictures.append(picture(panels, caption, _PCA_LAYERS, (2.1, 2.3)))
     return Section(
         "Principal components by layer",
         "The components are fitted without labels. The tables give the share of variance that they "
@@ -114,7 +115,7 @@ def _pca_panel(result: xr.Dataset, layer: int, color: str, legend: bool, ax: Axe
 
 
 def _transfers(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> Section:
-    pictures = []
+    pictures, findings = [], []
     for result in results:
         answers = [
             other.reset_coords(drop=True)
@@ -129,7 +130,7 @@ def _transfers(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> S
             for name in result["test"].values
             if name in result["train"].values
         ]
-        layer, why = None, "the middle one"
+        layer, why = figures.middle_layer(result), "the middle one"
         if own and "layer" in result.dims:
             layer = int(result["layer"][np.mean(own, axis=0).argmax()])
             why = "where the diagonal is highest, which makes the diagonal a little optimistic"
@@ -142,9 +143,9 @@ def _transfers(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> S
             for metric in ("accuracy", "auroc")
         ]
         centred = result.attrs["parameters"]["center"] == "dataset"
-        caption = (
-            f"The layer shown is {why}. " + "Each data set is centred on its own mean." * centred
-        )
+        caption = f"{opening(result, everything)}The layer shown is {why}."
+        caption += " Each data set is centred on its own mean." * centred
+        findings += score_findings.transfer(result, layer, everything)
         pictures.append(picture(panels, caption, 2 if size[0] < 7 else 1, size))
     return Section(
         "Transfer between data sets",
@@ -152,32 +153,44 @@ def _transfers(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> S
         "points the wrong way there.",
         results,
         pictures,
+        findings=findings,
     )
 
 
 def _transfer_panel(
-    result: xr.Dataset, layer: int | None, metric: str, few_shot: xr.Dataset | None, ax: Axes
+    result: xr.Dataset, layer: int, metric: str, few_shot: xr.Dataset | None, ax: Axes
 ) -> None:
     figures.plot_transfer(result, layer=layer, metric=metric, few_shot=few_shot, ax=ax)
 
 
-def _alignments(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
-    pictures = []
+def _alignments(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> Section:
+    pictures, findings, rows = [], [], []
     for result in results:
-        names = result["dataset_a"].to_numpy().tolist()
+        names, start = result["dataset_a"].to_numpy().tolist(), opening(result, everything)
         twins = [(name, f"neg_{name}") for name in names if f"neg_{name}" in names]
-        others = itertools.combinations(
-            [name for name in names if name not in dict(twins).values()], 2
-        )
-        lists = [pairs[:_MOST_CURVES] for pairs in (twins, list(others)) if pairs]
-        panels = [partial(_alignment_panel, result, pairs) for pairs in lists]
-        pictures.append(picture(panels, _cosine_caption(result)))
+        pairs = list(itertools.combinations(names, 2))
+        others = [pair for pair in pairs if pair not in twins and pair[::-1] not in twins]
+        affirmative = [pair for pair in others if not set(pair) & set(dict(twins).values())]
+        drawn = [some[:_MOST_CURVES] for some in (twins, affirmative) if some]
+        caption = start + _cosine_caption(result)
+        if (count := sum(map(len, drawn))) < len(pairs):
+            caption += f" These are {count} of the {len(pairs)} pairs in the table."
+        pictures.append(picture([partial(_alignment_panel, result, p) for p in drawn], caption))
+        findings += angle_findings.alignment(result, twins, others, everything)
+        for pair in (*twins, *others):
+            found = angle_findings.pair_cosine(result, pair)
+            marks = angle_findings.relations(found)
+            layers = {k: spell_layers(found["layer"].values[mark]) for k, mark in marks.items()}
+            rows.append({"data": start + " and ".join(pair), **layers})
     return Section(
         "Do the data sets share a direction?",
         "The cosine between their mass-mean directions, corrected for estimation noise: 1 is the "
-        "same direction, 0 orthogonal and -1 opposed.",
+        "same direction, 0 orthogonal and -1 opposed. The table lists the layers at which an "
+        "adjusted test supports each relation.",
         results,
         pictures,
+        pd.DataFrame(rows),
+        findings,
     )
 
 
@@ -185,7 +198,7 @@ def _alignment_panel(result: xr.Dataset, pairs: list[tuple[str, str]], ax: Axes)
     figures.plot_alignment(result, pairs=pairs, ax=ax)
 
 
-def _cosines(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
+def _cosines(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> Section:
     def draw(result: xr.Dataset, ax: Axes) -> None:
         figures.plot_cosine(result, ax=ax).set_title(plain(subject(result)))
 
@@ -194,22 +207,35 @@ def _cosines(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
         "All directions are fitted together, so that each is free of the others. The raw cosine "
         "also reflects how the columns happen to go together in these statements.",
         results,
-        [picture([partial(draw, result) for result in results], _cosine_caption(results[0]))],
+        [
+            _grid(
+                [partial(draw, result) for result in own],
+                opening(own[0], everything) + _cosine_caption(own[0]),
+            )
+            for own in grouped(results, lambda result: origin(result, everything))
+        ],
+        findings=angle_findings.cosines(results, everything),
     )
 
 
-def _decompositions(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Section:
+def _decompositions(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> Section:
     def draw(result: xr.Dataset, topic: str, ax: Axes) -> None:
         figures.plot_decomposition(result, topic=topic, ax=ax)
 
-    panels = [
-        partial(draw, r, topic)
-        for r in results
-        if r.sizes["topic"] > 1
-        for topic in r["topic"].values
+    pictures = [
+        _grid(
+            [partial(draw, result, topic) for topic in result["topic"].values],
+            f"{opening(result, everything)}Bands are pointwise {level(result)} intervals.",
+        )
+        for result in results
+        if result.sizes["topic"] > 1
     ]
     verdicts = [
-        {"data": subject(result), "verdict": verdict, "layers": spell_layers(layers)}
+        {
+            "topics": opening(result, everything) + ", ".join(result["topic"].values),
+            "verdict": verdict,
+            "layers": spell_layers(layers),
+        }
         for result in results
         for verdict, layers in pd.Series(np.atleast_1d(result["layer"])).groupby(
             np.atleast_1d(result["verdict"])
@@ -221,9 +247,33 @@ def _decompositions(results: list[xr.Dataset], _: Sequence[xr.Dataset]) -> Secti
         'held-out topic. The verdict is "shared" only if, for every topic, it both aligns with '
         "that topic's own and classifies both polarities better than chance.",
         results,
-        [picture(panels, f"Bands are pointwise {level(results[0])} intervals.")] if panels else [],
+        pictures,
         pd.DataFrame(verdicts),
+        [found for r in results for found in angle_findings.decomposition(r, everything)],
     )
+
+
+def _tables_only(
+    title: str,
+    find: Callable[[xr.Dataset, Sequence[xr.Dataset]], list[Finding]],
+    results: list[xr.Dataset],
+    everything: Sequence[xr.Dataset],
+) -> Section:
+    findings = [found for result in results for found in find(result, everything)]
+    return Section(title, "", results, findings=findings)
+
+
+def _grid(panels: Sequence[Panel], caption: str) -> Picture:
+    """Draw two panels to a row; or three smaller ones, under one legend if theirs are alike."""
+    if len(panels) <= _MOST_WIDE_PANELS:
+        return picture(panels, caption)
+    drawn = picture(panels, caption, 3, (4.2, 3))
+    keys = [ax.get_legend_handles_labels() for ax in drawn.figure.axes]
+    if all(labels == keys[0][1] for _, labels in keys):
+        for ax in drawn.figure.axes:
+            ax.legend().remove()
+        drawn.figure.legend(*keys[0], loc="outside upper center", ncols=6, frameon=False)
+    return drawn
 
 
 def _cosine_caption(result: xr.Dataset) -> str:
@@ -240,6 +290,9 @@ _BUILDERS: dict[str, Builder] = {
     "alignment": _alignments,
     "decompose": _decompositions,
     "cosine": _cosines,
+    "compare": partial(_tables_only, "Which probe scores higher?", score_findings.comparison),
+    "erase": partial(_tables_only, "What does erasure change?", score_findings.erasure),
+    "few_shot": partial(_tables_only, "The model's own answers", score_findings.own_answers),
     "effects": interventions,
     "patching": patches,
     **knowledge_sections.BUILDERS,

@@ -13,13 +13,9 @@ import xarray as xr
 from ..stores.cells import defuse_formula, is_missing
 from ..stores.errors import check_choice, inert
 from ..stores.result import summary
+from . import latex
 
 FORMATS = ("table", "csv", "json", "latex", "markdown")
-_LATEX = {
-    **{mark: "\\" + mark for mark in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"},
-}
 _SHOWN = (
     *("estimate", "ci_low", "ci_high", "pvalue", "pvalue_adjusted", "pvalue_orthogonal_adjusted"),
     *("pvalue_same_adjusted", "tied_for_best", "cone", "stability", "verdict", "layer_second"),
@@ -70,24 +66,9 @@ def render(frame: pd.DataFrame, format: str) -> str:
             for row in frame.to_dict("records")
         ]
         return json.dumps(records, indent=1, allow_nan=False, default=str) + "\n"
-    rows = [[inert(name) for name in frame.columns], *cells(frame)]
-    numeric = [frame[name].dtype.kind in "fiu" for name in frame]
+    rows, numeric = grid(frame)
     if format == "latex":
-        lines = [
-            " & ".join("".join(_LATEX.get(c, c) for c in cell) for cell in row) + r" \\"
-            for row in rows
-        ]
-        opening = r"\begin{tabular}{" + "".join("r" if right else "l" for right in numeric) + "}"
-        parts = [
-            opening,
-            r"\toprule",
-            lines[0],
-            r"\midrule",
-            *lines[1:],
-            r"\bottomrule",
-            r"\end{tabular}",
-        ]
-        return "\n".join(parts) + "\n"
+        return latex.table(rows, numeric)
     if format == "markdown":
         escaped = [
             [re.sub(r"([\\|<>*`\[&]|\b_|_\b)", r"\\\1", cell) for cell in row] for row in rows
@@ -103,6 +84,12 @@ def render(frame: pd.DataFrame, format: str) -> str:
         + "\n"
         for row in rows
     )
+
+
+def grid(frame: pd.DataFrame) -> tuple[list[list[str]], list[bool]]:
+    """Return the header and the rounded rows, and which columns hold numbers."""
+    rows = [[inert(name) for name in frame.columns], *cells(frame)]
+    return rows, [frame[name].dtype.kind in "fiu" for name in frame]
 
 
 def cells(frame: pd.DataFrame) -> list[list[str]]:

@@ -50,9 +50,11 @@ def results(topics):
 
 def test_the_report_is_offline_and_keeps_text_as_text(results, tmp_path):
     page = Page(report.write(results, tmp_path / "r.html", notes=["<b>note</b>"]))
-    assert not {"script", "b"} & set(page.tags)
+    # The explorer's data, plotly and the explorer.
+    assert page.tags.count("script") == 3
+    assert "b" not in page.tags
     assert HOSTILE in page.text
-    assert page.tags.count("section") == len(results)
+    assert page.tags.count("section") == len(results) + len(["findings", "explorer", "methods"])
     assert page.tags.count("img") == 6
     assert all(link.startswith(("data:image/png", "#")) for link in page.links)
     assert (

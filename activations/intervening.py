@@ -13,12 +13,13 @@ import torch
 import xarray as xr
 
 from ..statements.loading import Sources
+from ..statements.subsets import first_groups
 from ..stores import folder, open_store
 from ..stores.errors import ProbestatsError, check_choice, excerpt, spell_layers
 from ..stores.outcomes import OutcomeWriter, filling, job_fingerprint
 from .editing import Editor, checked
 from .models import DeviceMap, ModelSource, load_model
-from .questions import ANSWERS, TEMPLATE, Asker, Question, first_groups, labelled, take_shots
+from .questions import ANSWERS, TEMPLATE, Asker, Question, labelled, take_shots
 from .sessions import Edit, Item
 from .sites import choose_layers, find_blocks
 from .steering import DirectionSources, Push, make_pushes
@@ -106,7 +107,7 @@ batch_tokens, share_prefixes, overwrite, progress
     folder.check_replaceable(target, "outcomes", overwrite=True)
     generator = np.random.default_rng(rng)
     examples, rows = take_shots(labelled(table), shots, generator)
-    rows = first_groups(rows, max_statements, generator)
+    rows = first_groups(rows, max_statements, rng)
     loaded = load_model(
         model,
         tokenizer=tokenizer,

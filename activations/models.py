@@ -141,7 +141,7 @@ def load_model(
             name, revision, device, device_map, dtype, trust_remote_code
         )
     if tokenizer is None or isinstance(tokenizer, str | os.PathLike):
-        with _explained(f"the tokenizer of {tokenizer or name}"):
+        with explained(f"the tokenizer of {tokenizer or name}"):
             tokenizer = transformers.AutoTokenizer.from_pretrained(
                 tokenizer or name,
                 revision=None if tokenizer else revision,
@@ -170,7 +170,7 @@ def _check_loaded(
         )
     if tokenizer is None:
         raise ProbestatsError("A loaded model needs its tokenizer: pass tokenizer=.")
-    elsewhere = device is not None and _device(device).type != network.device.type
+    elsewhere = device is not None and choose_device(device).type != network.device.type
     if elsewhere or device_map is not None or (dtype and _DTYPES[dtype] != network.dtype):
         raise ProbestatsError(
             f"A loaded model is used as it is ({network.dtype} on {network.device}). Move or cast "
@@ -188,10 +188,10 @@ def _load_network(
 ) -> tuple[Any, set[str]]:
     if device is not None and device_map is not None:
         raise ProbestatsError("Pass device= or device_map=, not both.")
-    target = _device(device)
+    target = choose_device(device)
     # Half precision is slow on a CPU; an accelerator gets the type the model was saved in.
     chosen = _DTYPES[dtype] if dtype else torch.float32 if target.type == "cpu" else "auto"
-    with _explained(f"the model {name}"):
+    with explained(f"the model {name}"):
         config = transformers.AutoConfig.from_pretrained(
             name, revision=revision, trust_remote_code=trust_remote_code
         )
@@ -224,7 +224,8 @@ def _is_causal(config: Any) -> bool:
     return custom or type(text) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
 
 
-def _device(name: str | None) -> torch.device:
+def choose_device(name: str | None) -> torch.device:
+    """Return the named device, or the best that there is."""
     counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
     available = [kind for kind, number in counts.items() if number] + ["cpu"]
     try:
@@ -254,7 +255,7 @@ def _public_name(name: str, revision: str | None) -> tuple[str, str | None]:
 
 
 @contextmanager
-def _explained(what: str) -> Iterator[None]:
+def explained(what: str) -> Iterator[None]:
     """Load quietly, and turn the library's many kinds of failure into one message."""
     log = transformers.utils.logging
     verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()

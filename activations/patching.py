@@ -12,13 +12,14 @@ import torch
 import xarray as xr
 
 from ..statements.loading import Sources
+from ..statements.subsets import first_groups
 from ..stores import folder, open_store
 from ..stores.errors import ProbestatsError
 from ..stores.outcomes import OutcomeWriter, filling, job_fingerprint
 from .batches import common_length
 from .editing import Editor, checked
 from .models import DeviceMap, Model, ModelSource, load_model
-from .questions import ANSWERS, TEMPLATE, Asker, Question, first_groups, labelled, take_shots
+from .questions import ANSWERS, TEMPLATE, Asker, Question, labelled, take_shots
 from .sessions import Item, Session
 from .sites import choose_layers, find_blocks
 from .sweeps import outcome_attributes, run_steps
@@ -76,7 +77,7 @@ def patch(
     folder.check_replaceable(target, "patches", overwrite=True)
     generator = np.random.default_rng(rng)
     examples, rows = take_shots(labelled(table), shots, generator)
-    pairs = first_groups(_pairs(rows), max_pairs, generator)
+    pairs = first_groups(_pairs(rows), max_pairs, rng)
     loaded = load_model(
         model,
         tokenizer=tokenizer,

@@ -123,14 +123,3 @@ def take_shots(
             "Every statement is in the group of a shot. Add some, or use fewer shots."
         )
     return chosen, rest.reset_index(drop=True)
-
-
-def first_groups(table: pd.DataFrame, most: int | None, rng: np.random.Generator) -> pd.DataFrame:
-    """Keep whole groups, at random, until each data set has ``most`` statements."""
-    if most is None:
-        return table
-    if most < 1:
-        raise ProbestatsError(f"The number of statements or pairs must be at least 1: got {most}.")
-    codes, names = pd.factorize(table["group"])
-    order = pd.Series(rng.permutation(len(names))[codes], index=table.index)
-    return table[order.groupby(table["dataset"]).rank(method="min") <= most].reset_index(drop=True)

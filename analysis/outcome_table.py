@@ -19,6 +19,7 @@ from ..stores.cells import as_text, is_blank
 from ..stores.errors import ProbestatsError, excerpt, listing
 from ..stores.reader import check_complete
 from ..stores.schema import UNLABELLED
+from ..stores.sources import is_store
 from ..stores.table import Locate, as_table, header_key
 
 Outcomes: TypeAlias = xr.Dataset | pd.DataFrame | str | os.PathLike[str]
@@ -52,7 +53,7 @@ def opened(outcomes: Outcomes) -> xr.Dataset | pd.DataFrame | Path:
     """Open a store; leave a file or a DataFrame for `read_outcomes`."""
     if isinstance(outcomes, str | os.PathLike):
         path = Path(outcomes).expanduser()
-        return path if path.is_file() else open_store(path)
+        return path if path.is_file() and not is_store(path) else open_store(outcomes)
     if isinstance(outcomes, xr.Dataset):
         check_complete(outcomes)
     elif not isinstance(outcomes, pd.DataFrame):

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ..stores import open_store
 from ..stores.errors import ProbestatsError, StoreError, warn
+from ..stores.folder import PathLike
 from ..stores.progress import progress_bar
 from .causal import effects
 from .cluster import ClusterError, Workers
@@ -19,7 +21,9 @@ from .columns import missing
 from .components import pca
 from .cosines import alignment, cosine
 from .decomposing import decompose
+from .disagreeing import disagreement
 from .kernels.resampling import N_FOLDS
+from .knowledge_suite import Steps, holds_answers, knowledge_steps
 from .outcome_table import opened, read_outcomes
 from .parallel import check_memory
 from .probing import probe
@@ -39,11 +43,11 @@ class Suite:
 
 
 def run_suite(
-    store: Store,
+    store: Store | None,
     *,
     target: str = "label",
     full: bool = False,
-    outcomes: Sequence[Path] = (),
+    outcomes: Sequence[PathLike] | Mapping[str, PathLike] = (),
     datasets: Names = None,
     layers: Layers = None,
     groups: Names = "group",
@@ -56,35 +60,36 @@ def run_suite(
 ) -> Suite:
     """Run closed-form methods on all layers, and logistic probes on a few evenly spaced ones.
 
-    ``full`` adds resampling with refits to those, and the other probing methods.
+    ``full`` adds resampling with refits to those, and the other probing methods. ``outcomes``
+    are from interventions, patching or questions; ``store`` may hold answers to questions too.
     """
-    common: dict[str, Any] = {
-        "groups": groups,
-        "confidence_level": confidence_level,
-        "rng": as_seed(rng),
-    }
-    sample = select(store, datasets=datasets, layers=layers, **common)
-    sample.column(target)
     resample_count(n_resamples, 0)
     check_memory(memory)
-    common |= {
-        "layers": sample.layers,
-        "datasets": sample.datasets,
+    common: dict[str, Any] = {
+        "confidence_level": confidence_level,
+        "rng": as_seed(rng),
         "workers": workers,
         "memory": memory,
     }
-    steps: dict[str, Callable[[], xr.Dataset]] = {
-        name: partial(analysis, sample.store, **common | options)
-        for name, (analysis, options) in _steps(sample, target, full, n_resamples).items()
-    }
-    for number, path in enumerate(outcomes, start=1):
-        source, name = opened(path), f"{number} {path.stem}"
-        is_patches = isinstance(source, xr.Dataset) and "patched" in source
-        level: dict[str, Any] = {"groups": groups, "confidence_level": confidence_level}
-        if not is_patches:
-            steps[f"few shot {name}"] = partial(few_shot, source, **level)
-        if is_patches or read_outcomes(source).conditions:
-            steps[f"effects {name}"] = partial(effects, source, **level)
+    level: dict[str, Any] = {"groups": groups, "confidence_level": confidence_level}
+    main = None if store is None else open_store(store) if isinstance(store, str | Path) else store
+    sources: dict[str, Any] = {"answers": main} if holds_answers(main) else {}
+    sources |= {name: opened(path) for name, path in _named(outcomes).items()}
+    answers = {name: source for name, source in sources.items() if holds_answers(source)}
+    steps: Steps = {}
+    truth = None
+    if main is not None and not holds_answers(main):
+        sample = select(main, datasets=datasets, layers=layers, rng=common["rng"], **level)
+        sample.column(target)
+        chosen = {"layers": sample.layers, "datasets": sample.datasets, "groups": groups}
+        for name, (analysis, options) in _steps(sample, target, full, n_resamples).items():
+            steps[name] = cache(partial(analysis, sample.store, **common | chosen | options))
+        if target == "label":
+            truth = sample.store.isel(statement=sample.rows).sel(layer=sample.layers)
+    for name, source in sources.items():
+        if name not in answers:
+            steps |= _outcome_steps(name, source, steps if truth is not None else {}, level)
+    steps |= knowledge_steps(answers, truth, common)
     suite = Suite({}, [])
     with progress_bar("Analysing", len(steps), show=progress) as advance:
         for name, step in steps.items():
@@ -100,6 +105,30 @@ def run_suite(
     for reason in suite.skipped:
         warn(reason)
     return suite
+
+
+def _named(outcomes: Sequence[PathLike] | Mapping[str, PathLike]) -> Mapping[str, PathLike]:
+    if isinstance(outcomes, Mapping):
+        return outcomes
+    return {f"{number} {Path(path).stem}": path for number, path in enumerate(outcomes, start=1)}
+
+
+def _outcome_steps(name: str, source: Any, earlier: Steps, level: Mapping[str, Any]) -> Steps:
+    """Test interventions or patches, and set the unsteered answers against the probes."""
+    if isinstance(source, xr.Dataset) and "patched" in source:
+        return {f"effects {name}": partial(effects, source, **level)}
+
+    def against(probed: Callable[[], xr.Dataset]) -> xr.Dataset:
+        return disagreement(probed(), source, **level)
+
+    table, steps = read_outcomes(source), Steps()
+    steps[f"few shot {name}"] = partial(few_shot, source, **level)
+    if table.conditions:
+        steps[f"effects {name}"] = partial(effects, source, **level)
+    for dataset in table.statements["dataset"].unique():
+        if probed := earlier.get(f"probe mass_mean {dataset}"):
+            steps[f"disagreement {name} {dataset}"] = partial(against, probed)
+    return steps
 
 
 def _steps(
@@ -130,7 +159,7 @@ def _steps(
 
     steps: dict[str, tuple[Callable[..., xr.Dataset], dict[str, Any]]] = {}
     for name in names:
-        steps[f"pca {name}"] = (pca, {"datasets": [name]})
+        steps[f"pca {name}"] = (pca, {"basis": [name]})
     for members in probed:
         label = "+".join(members)
         steps[f"probe mass_mean {label}"] = (fit, {"datasets": members, "n_resamples": n_resamples})

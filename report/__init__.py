@@ -9,6 +9,7 @@ from .figures import (
     plot_probe,
     plot_transfer,
 )
+from .knowledge_figures import plot_p_ik, plot_reliability, plot_risk_coverage
 from .page import write
 
 __all__ = [
@@ -17,9 +18,12 @@ __all__ = [
     "plot_decomposition",
     "plot_dose_response",
     "plot_effects",
+    "plot_p_ik",
     "plot_patching",
     "plot_pca",
     "plot_probe",
+    "plot_reliability",
+    "plot_risk_coverage",
     "plot_transfer",
     "write",
 ]

@@ -30,6 +30,9 @@ SLICE = [
     ("ccs", "noise", 20),
     ("effects", "heavy-clustered", 40),
     ("patching", "heavy-clustered", 100),
+    ("calibration", "heavy-clustered", 40),
+    ("predictors", "heavy-clustered", 60),
+    ("p_ik", "tiny", 15),
 ]
 
 
@@ -51,7 +54,12 @@ def test_the_slice_leaves_no_check_out():
 
 @pytest.mark.parametrize(
     ("check", "world"),
-    [("mass_mean", "heavy-clustered"), ("pca", "heavy-clustered"), ("alignment", "twins")],
+    [
+        ("mass_mean", "heavy-clustered"),
+        ("pca", "heavy-clustered"),
+        ("alignment", "twins"),
+        ("predictors", "heavy-clustered"),
+    ],
 )
 def test_the_slice_fails_when_groups_are_ignored(check, world):
     table = analysis.audit(checks=[check], worlds=[world], trials=100, groups=None, workers=1)

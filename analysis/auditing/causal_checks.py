@@ -48,7 +48,7 @@ def check_effects(batch: Batch) -> None:
     world, tally, rng = batch.world, batch.tally, batch.rng
     truth = _truths(world, 0.5 if world.groups in ("pairs", "crossed") else world.balance, rng)
     for _ in range(batch.trials):
-        table, noise = _statements(batch)
+        table, noise = noisy_statements(batch)
         y = table["label"].to_numpy()
         model = _Model(world, y, noise)
         # Under the null, "alike" is one more draw from the controls' distribution.
@@ -143,7 +143,7 @@ def check_effects(batch: Batch) -> None:
 def check_patching(batch: Batch) -> None:
     """A map with one skewed effect, and none in its other 23 cells."""
     for _ in range(batch.trials):
-        table, noise = _statements(batch, 27)
+        table, noise = noisy_statements(batch, 27)
         patched = noise[:, 3:].reshape(-1, 6, 4) / 2
         # exp(u) and cosh(u) have the same mean for a symmetric u, so this is skewed around 0.
         patched[:, :, 1] = np.exp(np.tanh(2 * patched[:, :, 1])) - np.cosh(np.tanh(noise[:, [2]]))
@@ -172,7 +172,7 @@ def check_patching(batch: Batch) -> None:
         batch.tally.alternative("some empty cell significant", adjusted[9])
 
 
-def _statements(batch: Batch, sources: int = 4) -> tuple[pd.DataFrame, np.ndarray]:
+def noisy_statements(batch: Batch, sources: int = 4) -> tuple[pd.DataFrame, np.ndarray]:
     """Return the world's statements, and noise of variance 1 that their groups share."""
     world = World(
         batch.world.rows,

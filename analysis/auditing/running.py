@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from ...stores.errors import ProbestatsError, ProbestatsWarning, check_choice
 from ...stores.progress import progress_bar
 from ..selection import Seed, as_seed
-from . import causal_checks, geometry_checks, probe_checks
+from . import causal_checks, geometry_checks, knowledge_checks, probe_checks
 from .probe_checks import Batch
 from .tally import Tally
 from .worlds import WORLDS
@@ -35,6 +35,10 @@ _LAYERED = (
     "separable",
 )
 _ANSWERED = ("noise", "tiny", "weak", "heavy-clustered", "crossed", "rare", "separable")
+_FORECAST = (
+    *("noise", "weak", "tiny", "large", "heavy-clustered"),
+    *("uneven", "crossed", "rare-clustered", "separable"),
+)
 # CCS needs each statement's negation in its group.
 _PAIRED = ("noise", "heavy-clustered", "pairs", "twins", "uneven", "crossed")
 
@@ -66,6 +70,11 @@ CHECKS = {
         causal_checks.check_patching,
         _CLOSED_FORM,
         ("tiny", "clustered", "heavy-clustered", "uneven", "crossed"),
+    ),
+    "calibration": Check(knowledge_checks.check_calibration, _CLOSED_FORM, _FORECAST),
+    "predictors": Check(knowledge_checks.check_predictors, _CLOSED_FORM, _FORECAST[1:], 100),
+    "p_ik": Check(
+        knowledge_checks.check_p_ik, _REFITTED, ("noise", "tiny", "heavy-clustered", "separable")
     ),
     **{
         method: Check(partial(probe_checks.check_refitted, method=method), _REFITTED, batch_size=10)

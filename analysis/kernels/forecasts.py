@@ -1,0 +1,150 @@
+"""Scores of probabilities against outcomes, and the scaling of their temperature."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, special
+from sklearn.isotonic import IsotonicRegression
+
+from .means import Mean
+from .resampling import Splits, cross_validation
+from .scores import proportion
+from .units import Units
+
+#: Probabilities are kept this far from 0 and 1 where their logarithm is taken.
+CLIP = 1e-6
+TEMPERATURES = (0.02, 50.0)
+_CURVE_POINTS = 20
+
+
+def plain_folds(units: Units, rng: np.random.Generator) -> Splits:
+    """Deal units into folds without regard to their outcomes."""
+    return cross_validation(units, np.arange(units.n_rows), rng)
+
+
+def share_bounds(values: np.ndarray, units: Units, confidence_level: float) -> np.ndarray:
+    """Return the mean of values from 0 to 1, with its two bounds."""
+    score = proportion(values, units)
+    return np.array([score.value, *score.interval(confidence_level)])
+
+
+def log_loss(p: np.ndarray, y: np.ndarray, units: Units, confidence_level: float) -> np.ndarray:
+    """Return the mean log loss with its bounds, which allow for errors that were not seen."""
+    clipped = np.clip(p, CLIP, 1 - CLIP)
+    losses = -np.log(np.where(y == 1, clipped, 1 - clipped))
+    scale = max(losses.max(), -np.log(np.minimum(clipped, 1 - clipped)).mean())
+    _, low, high = scale * share_bounds(losses / scale, units, confidence_level)
+    mean = Mean.of(losses, np.ones(len(p), dtype=bool), units).bounds(confidence_level)
+    return np.array([mean[0], max(min(low, mean[1]), 0), max(high, mean[2])])
+
+
+def with_resolution(difference: Mean, rows: np.ndarray, units: Units, scale: float = 1) -> Mean:
+    """Add half a unit's worth of error to a difference, for sides that never disagreed."""
+    sizes = units.sums(rows.astype(float))
+    resolution = scale * (sizes**2).sum() / sizes.sum() / rows.sum()
+    return replace(difference, other_variance=difference.other_variance + (resolution / 2) ** 2)
+
+
+def brier_split(
+    p: np.ndarray, y: np.ndarray, units: Units, splits: Splits, confidence_level: float
+) -> dict[str, np.ndarray]:
+    """Split the Brier score as CORP does: miscalibration - discrimination + uncertainty.
+
+    The isotonic fit flatters itself in sample, and held out it does worse than the best monotone
+    map. So the first gives upper bounds and the second lower ones.
+    """
+    fitted = _isotonic(p, y).predict(p)
+    held_out = np.empty(len(p))
+    for train, test in zip(splits.train, splits.test, strict=True):
+        held_out[test] = _isotonic(p[train], y[train]).predict(p[test]) if train.any() else p[test]
+    everyone = np.ones(len(p), dtype=bool)
+
+    def gain(reference: np.ndarray | float) -> np.ndarray:
+        inside, outside = (
+            with_resolution(
+                Mean.of((reference - y) ** 2 - (better - y) ** 2, everyone, units),
+                everyone,
+                units,
+                scale=2,
+            ).bounds(confidence_level)
+            for better in (fitted, held_out)
+        )
+        estimate = max(inside[0], 0)
+        return np.array([estimate, np.clip(outside[1], 0, estimate), min(inside[2], 1)])
+
+    rate, low, high = share_bounds(y, units, confidence_level)
+    rates = np.array([rate, low if low < 1 - high else high, np.clip(0.5, low, high)])
+    return {
+        "miscalibration": gain(p),
+        "discrimination": gain(rate),
+        "uncertainty": rates * (1 - rates),
+    }
+
+
+def reliability(
+    p: np.ndarray, y: np.ndarray, bins: np.ndarray, units: Units, confidence_level: float
+) -> np.ndarray:
+    """Return per bin its rows, mean probability, and the observed rate with its bounds."""
+    masks = bins == np.arange(bins.max() + 1)[:, None]
+    return np.array(
+        [
+            [
+                rows.sum(),
+                p[rows].mean(),
+                *share_bounds(y[rows], units.subset(rows), confidence_level),
+            ]
+            for rows in masks
+        ]
+    )
+
+
+def risk_coverage(
+    p: np.ndarray, y: np.ndarray, units: Units, confidence_level: float
+) -> np.ndarray:
+    """Return per cutoff the share of rows at or above it, and their error rate with its bounds."""
+    levels = np.arange(_CURVE_POINTS) / _CURVE_POINTS
+    points = []
+    for cutoff in np.unique(np.quantile(p, levels, method="lower"))[::-1]:
+        rows = p >= cutoff
+        risk = share_bounds(1 - y[rows], units.subset(rows), confidence_level)
+        points.append([cutoff, rows.mean(), *risk])
+    return np.array(points)
+
+
+def rescaled(p: np.ndarray, temperature: float, questions: np.ndarray | None) -> np.ndarray:
+    """Divide the logits by a temperature: of each row, or of each question's options together."""
+    if questions is None:
+        return np.asarray(special.expit(special.logit(np.clip(p, CLIP, 1 - CLIP)) / temperature))
+    powers = np.maximum(p, CLIP) ** (1 / temperature)
+    return np.asarray(powers / np.bincount(questions, powers)[questions])
+
+
+def fit_temperature(p: np.ndarray, y: np.ndarray, questions: np.ndarray | None) -> float:
+    """Return the temperature with the least log loss."""
+
+    def loss(logarithm: float) -> float:
+        scaled = rescaled(p, np.exp(logarithm), questions)
+        right = np.where(y == 1, scaled, 1 - scaled) if questions is None else scaled[y == 1]
+        return float(-np.log(np.maximum(right, 1e-300)).sum())
+
+    return float(np.exp(optimize.minimize_scalar(loss, bounds=np.log(TEMPERATURES)).x))
+
+
+def scale_out_of_fold(
+    p: np.ndarray, y: np.ndarray, questions: np.ndarray | None, splits: Splits
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rescale each fold by a temperature fitted on the others; also return those temperatures."""
+    temperatures = np.array(
+        [
+            fit_temperature(p[train], y[train], None if questions is None else questions[train])
+            for train in splits.train
+        ]
+    )
+    scaled = np.array([rescaled(p, temperature, questions) for temperature in temperatures])
+    return splits.out_of_fold(scaled), temperatures
+
+
+def _isotonic(p: np.ndarray, y: np.ndarray) -> IsotonicRegression:
+    return IsotonicRegression(out_of_bounds="clip").fit(p, y)

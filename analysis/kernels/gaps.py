@@ -1,0 +1,121 @@
+"""Binned calibration errors, with intervals that allow for their upward bias."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from .scores import t_quantile
+from .units import Units
+
+#: A gap counts as known only as far as it exceeds this many standard errors.
+_KNOWN_BEYOND = 2.0
+
+Norm = Callable[[np.ndarray], np.ndarray]
+
+
+def equal_count_bins(p: np.ndarray, n_bins: int) -> np.ndarray:
+    """Return each row's bin. Tied probabilities stay together, so there may be fewer bins."""
+    ends = np.cumsum(len(p) // n_bins + (np.arange(min(n_bins, len(p))) < len(p) % n_bins))
+    wanted = np.searchsorted(ends, stats.rankdata(p))
+    return np.asarray(np.unique(wanted, return_inverse=True)[1])
+
+
+@dataclass(frozen=True)
+class BinnedError:
+    """The usual estimate, bounds on the true error, and what noise alone would give."""
+
+    estimate: float
+    ci_low: float
+    ci_high: float
+    debiased: float
+    floor: float
+    pvalue: float
+
+
+def binned_errors(
+    p: np.ndarray,
+    y: np.ndarray,
+    bins: np.ndarray,
+    units: Units,
+    confidence_level: float,
+    n_draws: int,
+    rng: np.random.Generator,
+) -> dict[str, BinnedError]:
+    """Return ``ece`` and ``rms``, both norms of the vector of gaps. ``y`` may be a share.
+
+    The gaps are means, so their joint error is close to a t distribution, whatever their norm
+    does near 0. A norm is convex, so noise raises it on average: the upper bound needs no
+    correction, and the lower one is simulated at gaps shrunk to what is known of them.
+    """
+    size, members = len(p), np.eye(bins.max() + 1)[bins]
+    shares, residuals = members.mean(axis=0), y - p
+    gaps = residuals @ members / size
+    terms = members * residuals[:, None] / size
+    even = np.full(size, 1 / size)
+    leverage = np.minimum(units.sums(even), 0.9)[:, None]
+    influence = units.sums(terms - gaps / size) / (1 - leverage)
+
+    # A confident bin with no error in it shows no variance, though its probabilities promise some.
+    squares, hardness = (terms**2).sum(axis=0), _hardness(residuals, y)
+    promised = hardness * (p * (1 - p)) @ members / size**2
+    design = _quotient((units.sums(terms) ** 2).sum(axis=0), squares)
+    covariance = influence.T @ influence
+    covariance += np.diag(np.maximum(design * promised - np.diag(covariance), 0))
+    errors, df = np.sqrt(np.diag(covariance)), units.degrees_of_freedom(even)
+    values, vectors = np.linalg.eigh(covariance)
+    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    normals = rng.standard_normal((n_draws, len(gaps)))
+    noise = normals @ root * np.sqrt(df / rng.chisquare(df, (n_draws, 1)))
+    known = np.sign(gaps) * np.maximum(np.abs(gaps) - _KNOWN_BEYOND * errors, 0)
+
+    observed = (influence**2).sum(axis=0)
+    kept = np.sqrt(max(1 - _quotient((observed / shares).sum(), (gaps**2 / shares).sum()), 0))
+    pooled = _quotient((influence**2).sum(), ((terms - gaps / size) ** 2).sum())
+    calibrated = normals * np.sqrt(pooled * promised)
+    t, sizes = t_quantile(confidence_level, df), units.sums(even)
+    resolution = (sizes**2).sum() / sizes.sum()
+
+    def bound(norm: Norm, variance: float, debiased: float | None = None) -> BinnedError:
+        estimate = float(norm(gaps))
+        excess = np.quantile(norm(known + noise) - norm(known), (1 + confidence_level) / 2)
+        # Wilson's term: where errors are rare, their rate can lie further above than below.
+        unseen = t**2 * resolution * max(0.5 - np.abs(residuals).mean(), 0)
+        high = estimate + unseen + np.sqrt(t**2 * variance + unseen**2)
+        if debiased is None:
+            bias = (norm(kept * gaps + normals * np.sqrt(observed)) - norm(kept * gaps)).mean()
+            debiased = estimate - bias
+        low = float(np.clip(estimate - excess, 0, estimate))
+        return BinnedError(
+            estimate,
+            low,
+            min(float(high), 1),
+            float(np.clip(debiased, low, estimate)),
+            float(norm(calibrated).mean()),
+            float((1 + (norm(noise) >= estimate - 1e-12).sum()) / (1 + n_draws)),
+        )
+
+    def rms(values: np.ndarray) -> np.ndarray:
+        return np.asarray(np.sqrt((values**2 / shares).sum(axis=-1)))
+
+    # The true gaps may point any way, so each norm takes the largest variance over directions.
+    signs = np.where(np.vstack([np.ones(len(gaps)), gaps, vectors[:, -1], normals]) < 0, -1, 1)
+    scaled = covariance / np.sqrt(np.outer(shares, shares))
+    return {
+        "ece": bound(
+            lambda values: np.abs(values).sum(axis=-1), (signs @ covariance * signs).sum(1).max()
+        ),
+        "rms": bound(rms, np.linalg.eigvalsh(scaled)[-1], float(kept * rms(gaps))),
+    }
+
+
+def _hardness(residuals: np.ndarray, y: np.ndarray) -> float:
+    """Return the variance of ``y`` as a share of that of outcomes of 0 or 1 with its means."""
+    return float(_quotient(residuals @ residuals, residuals @ residuals + y @ (1 - y)))
+
+
+def _quotient(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), 1.0)

@@ -24,9 +24,10 @@ TEMPLATES = {
     "answer": "Question: {question}\nAnswer:",
     "context": "Question: {question}\nHint: {context}\nAnswer:",
     "letters": "Question: {question}\n{options}\nAnswer:",
-    "true_false": "Question: {question}\nProposed answer: {answer}\nTrue or False? It is",
+    "true_false": "Question: {question}\nProposed answer: {answer}\nIs it True or False? It is",
     "compared": (
-        "Question: {question}\nGuesses: {samples}\nProposed answer: {answer}\nTrue or False? It is"
+        "Question: {question}\nGuesses: {samples}\n"
+        "Proposed answer: {answer}\nIs it True or False? It is"
     ),
     "claim": "Q: {question} A: {answer}.",
 }

@@ -14,7 +14,7 @@ from ..stores.errors import ProbestatsError, excerpt
 from ..stores.result import Metric, make_result
 from .forecast_table import Forecasts
 from .kernels import forecasts
-from .kernels.gaps import binned_errors, equal_count_bins
+from .kernels.gaps import binned_errors, enough_draws, equal_count_bins
 from .kernels.means import Mean
 from .kernels.multiplicity import holm
 from .kernels.resampling import N_FOLDS
@@ -29,7 +29,7 @@ NORM_BOUNDS = "bounds on a norm of the bins' gaps, from their group-robust covar
 _BRACKET = "lower bound from a held-out isotonic fit, upper bound from the fit in sample"
 #: Each metric's estimand and interval.
 _METRICS = {
-    "accuracy": ("the share of predictions that are right", WILSON),
+    "accuracy": ("the share of outcomes that are right; with options, of the top ones", WILSON),
     "ece": ("the mean absolute gap over these equal-count bins (Kadavath et al.)", NORM_BOUNDS),
     "rms": ("the root mean square of those gaps", NORM_BOUNDS),
     "brier": ("the mean squared error of the probability", WILSON),
@@ -90,7 +90,7 @@ def calibration(
     temperature_scaling
         First rescale each fold by the temperature that is best for the other folds.
     n_resamples
-        Draws for the test and the lower bounds; by default 4,000.
+        Draws for the test and the lower bounds; by default 4,000, and more with many splits.
     datasets, groups, confidence_level, rng
         As in `probe`.
 
@@ -100,15 +100,17 @@ def calibration(
         The metrics that docs/calibration.md lists, over ``split`` if there is one; ``floor``,
         ``debiased`` and the test of calibration; the reliability and risk-coverage curves.
     """
-    n_draws = resample_count(n_resamples, 4000)
+    rows = Forecasts.read(data, probability, outcome, options, by, datasets)
+    n_draws = resample_count(n_resamples, enough_draws(len(rows.order)))
     if n_bins < 1 or n_draws < 100 or not 0 <= threshold < 1:
         raise ProbestatsError(
             "n_bins must be at least 1, n_resamples at least 100, and threshold from 0 to below 1: "
             f"got {n_bins}, {n_draws} and {threshold}."
         )
-    rows = Forecasts.read(data, probability, outcome, options, by, datasets)
     sample = rows.found.sample(groups, confidence_level, rng)
     names = list(rows.order)
+    if len(names) / (1 + n_draws) > 1 - confidence_level:
+        sample.caution("With so few resamples no split can be significant. Raise n_resamples.")
     parts = [
         _Part.of(sample, rows, name, temperature_scaling, n_bins, threshold, n_draws)
         for name in names
@@ -118,7 +120,7 @@ def calibration(
         for name, words in _METRICS.items()
     }
     if len(parts) > 1:
-        metrics |= _changes(sample, parts)
+        metrics |= _changes(sample, parts, names[0])
     if temperature_scaling:
         estimand = "the temperature that is best for all rows; above 1 is overconfidence"
         metrics["temperature"] = Metric({"estimate": [p.temperature for p in parts]}, estimand)
@@ -141,7 +143,10 @@ def calibration(
         n_resamples=n_draws,
     )
     result = make_result("calibration", metrics, {"split": names}, provenance, extras)
-    return result if rows.parameters["by"] else result.isel(split=0).drop_vars("split")
+    if rows.parameters["by"]:
+        return result
+    del result.attrs["labels"]["split"]
+    return result.isel(split=0).drop_vars("split")
 
 
 def assess(
@@ -149,18 +154,22 @@ def assess(
     y: np.ndarray,
     units: Units,
     *,
+    order: np.ndarray,
     n_bins: int,
     threshold: float,
     level: float,
     n_draws: int,
     rng: np.random.Generator,
 ) -> dict[str, dict[str, Any]]:
-    """Return each metric's estimate, bounds and further values."""
-    above, unknown = p > threshold, np.full(3, np.nan)
+    """Return each metric's estimate, bounds and further values.
+
+    ``order`` ranks and bins the rows: ``p`` itself, unless each fold was rescaled apart.
+    """
+    above, unknown = order > threshold, np.full(3, np.nan)
     triples = {
         "accuracy": forecasts.share_bounds(y, units, level),
         "brier": forecasts.share_bounds((p - y) ** 2, units, level),
-        **forecasts.brier_split(p, y, units, forecasts.plain_folds(units, rng), level),
+        **forecasts.brier_split(p, order, y, units, forecasts.plain_folds(units, rng), level),
         "log_loss": forecasts.log_loss(p, y, units, level),
         "auroc": unknown,
         "share_above": forecasts.share_bounds(above.astype(float), units, level),
@@ -171,10 +180,10 @@ def assess(
     values: dict[str, dict[str, Any]] = {n: with_interval(t) for n, t in triples.items()}
     values["auroc"]["pvalue"] = np.nan
     if np.ptp(y):
-        score = Scorer(y, units)(p)["auroc"]
+        score = Scorer(y, units)(order)["auroc"]
         values["auroc"] = with_interval([score.value, *score.interval(level)])
         values["auroc"]["pvalue"] = score.pvalue(either_side=True)
-    errors = binned_errors(p, y, equal_count_bins(p, n_bins), units, level, n_draws, rng)
+    errors = binned_errors(p, y, equal_count_bins(order, n_bins), units, level, n_draws, rng)
     return values | {name: dict(vars(error)) for name, error in errors.items()}
 
 
@@ -208,11 +217,13 @@ class _Part:
         top, questions = np.ones(len(p), dtype=bool), None
         if (rows.question[members] >= 0).all():
             questions = np.unique(rows.question[members], return_inverse=True)[1]
-            order = np.lexsort([sample.rng("halves").random(len(p)), -p, questions])
-            top[order[1:]] = np.diff(questions[order]) != 0
-        temperature = np.nan
+            ranked = np.lexsort([sample.rng("halves").random(len(p)), -p, questions])
+            top[ranked[1:]] = np.diff(questions[ranked]) != 0
+        temperature, order = np.nan, p
         if scale:
             temperature = forecasts.fit_temperature(p, y, questions)
+            # The folds' temperatures would break ties, and against their held-out outcomes.
+            order = forecasts.rescaled(p, temperature, questions) if questions is not None else p
             folds = forecasts.plain_folds(units, sample.rng("folds"))
             p = forecasts.scale_out_of_fold(p, y, questions, folds)[0]
         tops = units.subset(top)
@@ -221,6 +232,7 @@ class _Part:
             p[top],
             y[top],
             tops,
+            order=order[top],
             n_bins=n_bins,
             threshold=threshold,
             level=level,
@@ -228,8 +240,8 @@ class _Part:
             rng=sample.rng("bootstrap"),
         )
         curves = {
-            "bin": forecasts.reliability(p, y, equal_count_bins(p, n_bins), units, level),
-            "point": forecasts.risk_coverage(p[top], y[top], tops, level),
+            "bin": forecasts.reliability(p, y, equal_count_bins(order, n_bins), units, level),
+            "point": forecasts.risk_coverage(order[top], y[top], tops, level),
         }
         scored, everywhere = members.copy(), rows.p.copy()
         scored[members], everywhere[members] = top, p
@@ -261,12 +273,12 @@ def split_changes(
     ]
 
 
-def _changes(sample: Sample, parts: list[_Part]) -> dict[str, Metric]:
+def _changes(sample: Sample, parts: list[_Part], first: str) -> dict[str, Metric]:
     masks = [part.scored for part in parts]
     return {
         f"{name}_change": Metric(
             mean_values([None, *split_changes(rows, masks, sample.units)], sample.confidence_level),
-            f"this split's {name} less the first's",
+            f"this split's {name} less that of {excerpt(first)}",
             PAIRED_MEANS,
             "the two are equal (Holm over splits)",
         )

@@ -12,7 +12,7 @@ from .kernels import forecasts
 from .kernels.means import Mean
 from .kernels.units import Units
 from .outcome_table import Outcomes
-from .paired import NOTHING, PAIRED_MEANS, mean_cell, pairwise
+from .paired import PAIRED_MEANS, mean_cell, minus, pairwise
 from .predictions import PLAIN, read_predictions
 from .scoring import WILSON
 from .selection import Names
@@ -71,7 +71,7 @@ def context_effects(
             f"{WILSON}; for a difference, {PAIRED_MEANS}",
             "the difference is 0 (Holm over pairs of conditions)",
         )
-    dims = {"condition": names, "minus": [NOTHING, *names]}
+    dims = {"condition": names, "minus": minus(names)}
     return make_result("context_effects", metrics, dims, sample.provenance(**found.describe()))
 
 

@@ -17,7 +17,7 @@ from .selection import Names, select_rows
 
 _SHARES = {
     "probe_accuracy": f"the accuracy of {FOLD_PROBES}",
-    "model_accuracy": "the accuracy of the model's answers with this prompt",
+    "model_accuracy": "the accuracy of the model's answers with this prompt and threshold",
     "disagreement": "the share of statements on which the two differ",
 }
 
@@ -27,7 +27,7 @@ def disagreement(
     outcomes: Outcomes,
     *,
     layer: int | None = None,
-    threshold: str = "median",
+    threshold: str = "share",
     groups: Names = "group",
     confidence_level: float = 0.95,
 ) -> xr.Dataset:
@@ -45,8 +45,9 @@ def disagreement(
     layer
         By default each fold's best layer, chosen on its training rows.
     threshold
-        The model says "true" if ``p_true - p_false`` is above its data set's "median", which
-        removes a bias towards one word and suits balanced data sets; or above "zero".
+        With "share", the statements with the highest ``p_true - p_false`` count as called true, as
+        many as their data set has true ones. That removes a bias towards one word, and is the
+        median in a balanced data set. With "zero", those above 0 do.
     groups, confidence_level
         As in `probe`.
 
@@ -56,7 +57,7 @@ def disagreement(
         Both accuracies, their paired ``difference`` and the share of ``disagreement``. Over
         ``case``, the statements where they differ, with the probe's surest first.
     """
-    check_choice("threshold", threshold, ("median", "zero"))
+    check_choice("threshold", threshold, ("share", "zero"))
     source, scores = opened(outcomes), _scores(check_result(probe, "probe"), layer)
     models = probe.attrs.get("model"), getattr(source, "attrs", {}).get("model")
     if all(models) and models[0] != models[1]:
@@ -67,8 +68,10 @@ def disagreement(
     table = answers.statements[
         [name for name in answers.statements if name not in ("p_true", "p_false")]
     ].assign(model_margin=answers.baseline.difference)
-    if threshold == "median":
-        table["model_margin"] -= table.groupby("dataset")["model_margin"].transform("median")
+    for _, rows in table.groupby("dataset") if threshold == "share" else ():
+        margins = np.concatenate([[-1], np.sort(rows["model_margin"]), [1]])
+        n_false = int((rows["label"] == 0).sum())
+        table.loc[rows.index, "model_margin"] -= margins[n_false : n_false + 2].mean()
     known = pd.DataFrame({"score": scores, "target": probe["target"]}, index=probe["text"].values)
     known = known[~known.index.duplicated()].reindex(table["text"]).set_axis(table.index)
     matched = known["score"].notna()

@@ -13,7 +13,7 @@ import pandas as pd
 from ..stores.errors import ProbestatsError, listing
 from ..stores.table import header_key
 from .outcome_table import Outcomes
-from .predictions import Predictions, read_predictions
+from .predictions import NUMBERED, Predictions, read_predictions
 from .selection import Names
 
 _USUAL_COLUMNS = ("p_true", "p_ik", "probability", "confidence")
@@ -71,7 +71,7 @@ class Forecasts:
         elif options is not None:
             asked = found.words(options)
             found.refuse(asked == "", options, "is empty, so this option belongs to no question.")
-            own = found.table["group"].str.fullmatch(r"row \d+")
+            own = found.table["group"].str.fullmatch(NUMBERED)
             found = found.assign(group=found.table["group"].mask(own, asked))
         keys = pd.MultiIndex.from_arrays([split, found.table["dataset"], asked])
         question = np.where(asked == "", -1, keys.factorize(sort=True)[0])
@@ -82,7 +82,7 @@ class Forecasts:
         p, y, question, splits = p[keep], y[keep], question[keep], split.to_numpy()[keep]
         _check_options(found, column, p, y, question)
         # Rows that are their own group are named afresh, so that folds ignore the rows' order.
-        alone = found.table["group"].str.fullmatch(r"row \d+").to_numpy() & (question < 0)
+        alone = found.table["group"].str.fullmatch(NUMBERED).to_numpy() & (question < 0)
         group = pd.factorize(found.table["group"].mask(alone, ""), sort=True)[0]
         order = np.lexsort([y, p, question, group, pd.factorize(splits, sort=True)[0]])
         table = found.table.iloc[order]
@@ -125,12 +125,16 @@ def _one_row_per_option(found: Predictions, names: Sequence[str], answer: str) -
         f"names no option. Use a letter from A, or one of {listing(names)}.",
     )
     right = spelled.map(positions).to_numpy(dtype=float)
+    p = np.array([found.probabilities(name) for name in names])
+    # Questions are numbered by their content, so that the rows' order cannot break ties.
+    groups = found.table["group"].mask(found.table["group"].str.fullmatch(NUMBERED), "")
+    asked = np.argsort(np.lexsort([right, *p, pd.factorize(groups, sort=True)[0]]))
     parts = [
         found.table.assign(
-            p_true=found.probabilities(name),
+            p_true=row,
             correct=np.where(np.isnan(right), np.nan, right == number),
-            asked=found.table.index,
+            asked=asked,
         )
-        for number, name in enumerate(names)
+        for number, row in enumerate(p)
     ]
     return replace(found, table=pd.concat(parts))

@@ -17,7 +17,7 @@ from ..stores.schema import UNLABELLED
 from .calibrating import NORM_BOUNDS
 from .cluster import Workers
 from .kernels import forecasts
-from .kernels.gaps import binned_errors, equal_count_bins
+from .kernels.gaps import binned_errors, enough_draws, equal_count_bins
 from .kernels.means import Mean
 from .kernels.multiplicity import holm
 from .kernels.resampling import Splits
@@ -30,7 +30,7 @@ from .scoring import FOLD_PROBES, PAIRED, SKEWED_T, WILSON, with_interval
 from .selection import Layers, Names, Sample, Seed, Store, select
 
 FORM = "probe on frozen activations"
-BINS, _DRAWS = 10, 2000
+BINS = 10
 _UNKNOWN = np.full(4, np.nan)
 _OWN = "less that of the probe trained on the test set"
 
@@ -237,7 +237,8 @@ class KnowledgeRun:
         shares, everyone = self.shares[rows], np.ones(rows.sum(), dtype=bool)
         auroc = self._auroc(logits, rows)
         bins, rng = equal_count_bins(p, BINS), sample.rng("bootstrap")
-        ece = binned_errors(p, shares, bins, units, level, _DRAWS, rng)["ece"]
+        n_draws = enough_draws(len(self.trains) * len(self.tests))
+        ece = binned_errors(p, shares, bins, units, level, n_draws, rng)["ece"]
         bias = forecasts.with_resolution(Mean.of(p - shares, everyone, units), everyone, units, 2)
         cell = {
             "auroc": self._bounded(auroc),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..stores.errors import ProbestatsError
 from .kernels.means import Mean
 from .kernels.multiplicity import holm
 from .kernels.scores import Score
@@ -40,6 +41,13 @@ def tested(cells: Any) -> dict[str, np.ndarray]:
     """Name an array of (estimate, low, high, p-value) cells, and adjust them as one family."""
     *triple, pvalue = np.moveaxis(np.asarray(cells, dtype=float), -1, 0)
     return {**with_interval(triple), "pvalue": pvalue, "pvalue_adjusted": holm(pvalue)}
+
+
+def minus(names: list[str]) -> list[str]:
+    """Return the labels of the dimension ``minus``."""
+    if NOTHING in names:
+        raise ProbestatsError(f"The name {NOTHING!r} has a meaning in the result. Choose another.")
+    return [NOTHING, *names]
 
 
 def mean_values(means: list[Mean | None], confidence_level: float) -> dict[str, np.ndarray]:

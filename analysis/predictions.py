@@ -21,6 +21,8 @@ from .selection import Names, Sample, Seed, as_seed, select_rows
 
 #: The condition of a question that is asked with nothing added to its prompt.
 PLAIN = "none"
+#: What stands for the text and the group of a row that has neither.
+NUMBERED = r"row \d+"
 _ROUNDING = 1e-6
 _PERCENT = "If these are percentages, divide them by 100 or write them with %."
 
@@ -52,13 +54,18 @@ class Predictions:
         """Return a column as text, with "" for missing."""
         return self.column(name).map(lambda value: "" if is_blank(value) else as_text(value))
 
-    def numbers(self, name: str) -> np.ndarray:
-        """Return a column as floats, with NaN for missing; "85%" is 0.85."""
+    def numbers(self, name: str, *, small: bool = False) -> np.ndarray:
+        """Return a column as floats, with NaN for missing; "85%" is 0.85.
+
+        In a column of ``small`` values, a comma cannot be a thousands separator.
+        """
         values = self.column(name)
         if values.dtype.kind in "fiub":
             numbers = values.to_numpy(dtype=float, na_value=np.nan)
         else:
             spelled = self.words(name).str.strip()
+            thousands = spelled.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+") & (not small)
+            self.refuse(thousands, name, "could be thousands or a fraction. Leave the comma out.")
             digits = spelled.str.removesuffix("%").str.strip().str.replace(",", ".")
             numbers = pd.to_numeric(digits, errors="coerce").to_numpy(dtype=float)
             missing = spelled.str.lower().isin(("", "na", "n/a", "nan", "null", "none"))
@@ -69,7 +76,7 @@ class Predictions:
 
     def probabilities(self, name: str) -> np.ndarray:
         """Return a column of probabilities, with NaN for missing."""
-        values = self.numbers(name)
+        values = self.numbers(name, small=True)
         percent = not ((values < 0) | (values > 100)).any()
         advice = _PERCENT if percent else "Give probabilities, not logits or log-probabilities."
         outside = (values < -_ROUNDING) | (values > 1 + _ROUNDING)
@@ -136,7 +143,12 @@ class Predictions:
 
     def questions(self) -> pd.MultiIndex:
         """Identify the question of each row."""
-        name = next((n for n in ("question", "text") if self.has(n)), "text")
+        name = "question" if self.has("question") else "text"
+        if self.words(name).str.fullmatch(NUMBERED + "|").any():
+            raise ProbestatsError(
+                f"{self.source} must name the question of every row, so that rows can be paired. "
+                "Give it a column 'question', with the questions or their ids."
+            )
         return pd.MultiIndex.from_arrays([self.table["dataset"], self.words(name)])
 
     def sample(self, groups: Names, confidence_level: float, rng: Seed = 0) -> Sample:

@@ -17,7 +17,7 @@ from .applying import apply_probe
 from .kernels.scores import Score, Scorer, paired_difference, proportion
 from .kernels.units import Units
 from .outcome_table import Outcomes, opened
-from .paired import NOTHING, PAIRED_MEANS, cross_fitted, fixed_difference, pairwise, tested
+from .paired import PAIRED_MEANS, cross_fitted, fixed_difference, minus, pairwise, tested
 from .predictions import Predictions, read_predictions
 from .scoring import PAIRED, WILSON
 from .selection import Names, Sample
@@ -104,7 +104,7 @@ def compare_predictors(
     provenance = sample.provenance(
         predictors=names, outcome=outcome, layer=layer, **found.describe()
     )
-    dims = {"predictor": names, "minus": [NOTHING, *names]}
+    dims = {"predictor": names, "minus": minus(names)}
     return make_result("compare_predictors", metrics, dims, provenance)
 
 

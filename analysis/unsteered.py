@@ -12,6 +12,8 @@ from .outcome_table import Outcomes, opened, read_outcomes
 from .scoring import score_metrics
 from .selection import Names, select_rows
 
+_UNBALANCED = 0.05
+
 
 def few_shot(
     outcomes: Outcomes, *, groups: Names = "group", confidence_level: float = 0.95
@@ -34,6 +36,11 @@ def few_shot(
     for name in sample.datasets:
         rows = sample.mask(name)
         sample.require_classes(rows, excerpt(name))
+        if abs(sample.y[rows].mean() - 0.5) > _UNBALANCED:
+            sample.caveats.append(
+                f"{excerpt(name)} is unbalanced, so the cut at the median understates the model's "
+                "accuracy. Read the AUROC."
+            )
         difference = table.baseline.difference[rows]
         scores.append(
             Scorer(sample.y[rows], sample.units.subset(rows))(difference - np.median(difference))

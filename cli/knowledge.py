@@ -213,7 +213,9 @@ def disagreement(
     probe: Annotated[str, Argument(help="A result saved by 'probe -o'.")],
     outcomes: Annotated[str, Argument(help="A store from intervene, or a CSV file.")],
     layer: Annotated[int | None, Option(help="By default the nested best.")] = None,
-    threshold: Annotated[str, Option(help="Cut the answers at the 'median' or 'zero'.")] = "median",
+    threshold: Annotated[
+        str, Option(help="Cut answers at the labels' 'share', or 'zero'.")
+    ] = "share",
     cases: Annotated[
         bool, Option("--cases", help="Print the statements, and not the test.")
     ] = False,

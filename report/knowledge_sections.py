@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -30,7 +31,8 @@ def _calibrations(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -
 
     rows = [
         {"predictions": say.title(result, everything), "split": name}
-        | {metric: _spell(part, metric) for metric in ("accuracy", "ece")}
+        | {"share right": "" if "true_false" in name else _spell(part, "accuracy")}
+        | {"ece": _spell(part, "ece")}
         | {"noise floor": f"{part['floor'].sel(metric='ece').item():.3f}"}
         | {metric: _spell(part, metric) for metric in ("brier", "auroc")}
         for result in results
@@ -182,11 +184,28 @@ def _spell(part: xr.Dataset, metric: str) -> str:
     return bounded(cell, digits=3) if np.isfinite(cell["estimate"]) else ""
 
 
-BUILDERS: dict[str, Builder] = {
-    "disagreement": _disagreements,
-    "calibration": _calibrations,
-    "compare_predictors": _predictors,
-    "p_ik": _knowledge,
-    "context_effects": _contexts,
-    "self_knowledge": _models,
+def _of_whole(build: Builder) -> Builder:
+    """Give a selection from a result its table alone: sentences need the cells that it lost."""
+
+    def is_whole(result: xr.Dataset) -> bool:
+        labels = result.attrs.get("labels", {})
+        return set(labels) == set(result["estimate"].dims) and all(
+            result[dim].values.tolist() == names for dim, names in labels.items()
+        )
+
+    def section(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> Section:
+        if whole := list(filter(is_whole, results)):
+            return replace(build(whole, everything), results=results)
+        return Section(results[0].attrs["analysis"].replace("_", " ").capitalize(), "", results)
+
+    return section
+
+
+BUILDERS = {
+    "disagreement": _of_whole(_disagreements),
+    "calibration": _of_whole(_calibrations),
+    "compare_predictors": _of_whole(_predictors),
+    "p_ik": _of_whole(_knowledge),
+    "context_effects": _of_whole(_contexts),
+    "self_knowledge": _of_whole(_models),
 }

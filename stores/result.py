@@ -66,6 +66,8 @@ def make_result(
         **header("result", ("scipy", "scikit-learn")),
         "analysis": analysis,
         **provenance.attributes,
+        # Tells a whole result from a selection, whose findings would not be its own.
+        "labels": {"metric": list(metrics), **{d: np.asarray(v).tolist() for d, v in dims.items()}},
         "parameters": dict(provenance.parameters),
         "caveats": list(dict.fromkeys(provenance.caveats)),
     }

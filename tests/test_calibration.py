@@ -217,3 +217,18 @@ def test_the_command_prints_saves_and_reports(tmp_path, cli):
     xr.testing.assert_allclose(stores.open_store(tmp_path / "r.zarr"), expected)
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;a is not shown to be miscalibrated" in page
+
+
+def test_scaling_by_fold_does_not_break_ties():
+    data = forecasts(500).assign(p_true=0.9)
+    found = analysis.calibration(data, temperature_scaling=True)
+    assert (value(found, "auroc"), found.sizes["bin"]) == (0.5, 1)
+    assert value(found, "discrimination") == pytest.approx(0)
+
+
+def test_tied_options_do_not_depend_on_the_order_of_rows():
+    shares = np.random.default_rng(0).multinomial(6, [0.25] * 4, 200) / 6
+    wide = choices(200)[2].assign(**dict(zip("wxyz", shares.T, strict=True)))
+    options = {"probability": list("wxyz"), "outcome": "answer", "n_resamples": 200}
+    found, expected = (analysis.calibration(d, **options) for d in (wide[::-1], wide))
+    xr.testing.assert_allclose(found, expected)

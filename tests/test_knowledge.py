@@ -171,7 +171,7 @@ def test_disagreements_are_listed_and_tested(tmp_path):
     store = statements()
     probe, y = analysis.probe(store, n_resamples=0, baselines=False), store["label"].to_numpy()
     said = np.where(np.arange(200) % 10 < 4, 1 - y, y)
-    # The model leans towards "true" everywhere, which the median removes.
+    # The model leans towards "true" everywhere, which the cut removes.
     outcomes = pd.DataFrame(
         {name: store[name].values for name in ("text", "label", "group", "dataset")}
         | {"direction": "", "strength": 0, "p_true": 0.6 + 0.2 * said, "p_false": 0.1}
@@ -207,3 +207,28 @@ def test_the_report_claims_what_was_shown_and_names_the_form(known, tmp_path):
         "own successes is not shown to differ from",
     ):
         assert claim in page
+
+
+def test_a_selection_is_shown_without_sentences_that_need_the_rest(known, tmp_path):
+    parts = [known.sel(test="easy"), analysis.self_knowledge(known, known).sel(model=["first"])]
+    page = report.write(parts, tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "own_minus_other" in page
+    assert "own successes is" not in page
+
+
+def test_a_perfect_model_is_perfect_on_unbalanced_data():
+    store = statements().isel(statement=np.arange(200) % 6 != 0)
+    probe = analysis.probe(store, n_resamples=0, baselines=False)
+    outcomes = pd.DataFrame({name: store[name].values for name in ("text", "label", "group")})
+    sure = 0.1 + 0.7 * outcomes["label"] + np.linspace(0, 0.1, len(outcomes))
+    outcomes = outcomes.assign(direction="", strength=0, p_true=sure, p_false=0.05)
+    assert analysis.disagreement(probe, outcomes)["estimate"].sel(metric="model_accuracy") == 1
+    assert "unbalanced" in analysis.few_shot(outcomes).attrs["caveats"][-1]
+
+
+def test_rows_are_never_joined_by_their_position():
+    table = pd.DataFrame({"id": range(40), "p_ik": np.linspace(0, 1, 40), "correct": [0, 1] * 20})
+    with pytest.raises(ProbestatsError, match="Give it a column 'question'"):
+        analysis.self_knowledge(table, table[::-1])
+    with pytest.raises(ProbestatsError, match="could be thousands"):
+        analysis.compare_predictors(table.assign(size=["950", "2,400"] * 20), predictors="size")

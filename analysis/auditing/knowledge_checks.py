@@ -62,7 +62,15 @@ def check_calibration(batch: Batch) -> None:
         for kind, predict in _PREDICTORS.items():
             p, stated = predict(logit), predict(population)
             found = assess(
-                p, y, units, n_bins=BINS, threshold=0.5, level=LEVEL, n_draws=_DRAWS, rng=rng
+                p,
+                y,
+                units,
+                order=p,
+                n_bins=BINS,
+                threshold=0.5,
+                level=LEVEL,
+                n_draws=_DRAWS,
+                rng=rng,
             )
             bins = equal_count_bins(p, BINS)
             edges = _edges(p, bins)
@@ -81,16 +89,31 @@ def check_calibration(batch: Batch) -> None:
                     tally.null(f"test by {name}", found[name]["pvalue"], _hosmer(p, y, bins))
                 elif kind == "overconfident":
                     tally.alternative(f"test by {name}", found[name]["pvalue"])
-        p, stated = (_PREDICTORS["overconfident"](values) for values in (logit, population))
-        _check_curves(batch, p, y, units, stated, q)
-        folds = forecasts.plain_folds(units, rng)
-        scaled, temperatures = forecasts.scale_out_of_fold(p, y, None, folds)
-        bins = equal_count_bins(scaled, BINS)
-        ece = binned_errors(scaled, y, bins, units, LEVEL, _DRAWS, rng)["ece"]
-        mixture = np.concatenate([forecasts.rescaled(stated, t, None) for t in temperatures])
-        weights = np.repeat(folds.test.mean(axis=1), _GRID) / _GRID
-        truth = _true_errors(mixture, np.tile(q, len(temperatures)), _edges(scaled, bins), weights)
-        tally.interval("ece, rescaled", (ece.ci_low, ece.ci_high), truth["ece"])
+            if kind == "overconfident":
+                _check_curves(batch, p, y, units, stated, q)
+            if kind != "calibrated":
+                _check_rescaled(batch, kind, p, y, units, stated, q)
+
+
+def _check_rescaled(
+    batch: Batch,
+    kind: str,
+    p: np.ndarray,
+    y: np.ndarray,
+    units: Units,
+    stated: np.ndarray,
+    q: np.ndarray,
+) -> None:
+    folds, bins = forecasts.plain_folds(units, batch.rng), equal_count_bins(p, BINS)
+    scaled, temperatures = forecasts.scale_out_of_fold(p, y, None, folds)
+    ece = binned_errors(scaled, y, bins, units, LEVEL, _DRAWS, batch.rng)["ece"]
+    mixture = np.array([forecasts.rescaled(stated, t, None) for t in temperatures])
+    shares, placed = folds.test.mean(axis=1), np.searchsorted(_edges(p, bins), stated)
+    truth = np.abs(np.bincount(placed, q - shares @ mixture)).sum() / _GRID
+    batch.tally.interval(f"ece, {kind} and rescaled", (ece.ci_low, ece.ci_high), truth)
+    brier = shares @ ((mixture - q) ** 2 + q * (1 - q)).mean(axis=1)
+    bounds = forecasts.share_bounds((scaled - y) ** 2, units, LEVEL)[1:]
+    batch.tally.interval(f"brier, {kind} and rescaled", bounds, brier)
 
 
 def _check_curves(
@@ -229,12 +252,9 @@ def _edges(p: np.ndarray, bins: np.ndarray) -> np.ndarray:
     )
 
 
-def _true_errors(
-    p: np.ndarray, q: np.ndarray, edges: np.ndarray, weights: np.ndarray | None = None
-) -> dict[str, float]:
-    weights = np.full(len(p), 1 / len(p)) if weights is None else weights
+def _true_errors(p: np.ndarray, q: np.ndarray, edges: np.ndarray) -> dict[str, float]:
     bins = np.searchsorted(edges, p)
-    gaps, shares = np.bincount(bins, weights * (q - p)), np.bincount(bins, weights)
+    gaps, shares = np.bincount(bins, q - p) / len(p), np.bincount(bins) / len(p)
     return {
         "ece": np.abs(gaps).sum(),
         "rms": np.sqrt((gaps**2)[shares > 0] @ (1 / shares[shares > 0])),

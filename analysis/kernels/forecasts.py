@@ -48,17 +48,24 @@ def with_resolution(difference: Mean, rows: np.ndarray, units: Units, scale: flo
 
 
 def brier_split(
-    p: np.ndarray, y: np.ndarray, units: Units, splits: Splits, confidence_level: float
+    p: np.ndarray,
+    order: np.ndarray,
+    y: np.ndarray,
+    units: Units,
+    splits: Splits,
+    confidence_level: float,
 ) -> dict[str, np.ndarray]:
     """Split the Brier score as CORP does: miscalibration - discrimination + uncertainty.
 
-    The isotonic fit flatters itself in sample, and held out it does worse than the best monotone
-    map. So the first gives upper bounds and the second lower ones.
+    The isotonic fit, on ``order``, flatters itself in sample, and held out it does worse than
+    the best monotone map. So the first gives upper bounds and the second lower ones.
     """
-    fitted = _isotonic(p, y).predict(p)
+    fitted = _isotonic(order, y).predict(order)
     held_out = np.empty(len(p))
     for train, test in zip(splits.train, splits.test, strict=True):
-        held_out[test] = _isotonic(p[train], y[train]).predict(p[test]) if train.any() else p[test]
+        held_out[test] = (
+            _isotonic(order[train], y[train]).predict(order[test]) if train.any() else p[test]
+        )
     everyone = np.ones(len(p), dtype=bool)
 
     def gain(reference: np.ndarray | float) -> np.ndarray:

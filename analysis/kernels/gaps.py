@@ -24,6 +24,11 @@ def equal_count_bins(p: np.ndarray, n_bins: int) -> np.ndarray:
     return np.asarray(np.unique(wanted, return_inverse=True)[1])
 
 
+def enough_draws(n_tests: int) -> int:
+    """Return a number of draws whose smallest p-value survives adjustment over the tests."""
+    return max(4000, 200 * n_tests)
+
+
 @dataclass(frozen=True)
 class BinnedError:
     """The usual estimate, bounds on the true error, and what noise alone would give."""

@@ -17,7 +17,7 @@ from ..stores.cells import is_blank
 from ..stores.errors import ProbestatsError, excerpt, listing
 from ..stores.table import header_key
 from .decoding import decode
-from .grids import Cells, ImpliedHeader, read_delimited, read_sheets
+from .grids import Cells, ImpliedHeader, none_implied, read_delimited, read_sheets
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -34,7 +34,7 @@ def read_cells(
     *,
     encoding: str | None = None,
     sheet: str | None = None,
-    implied: ImpliedHeader | None = None,
+    implied: ImpliedHeader = none_implied,
 ) -> Cells:
     """Read a table whose header holds one of ``headers``. Content outranks the file's ending."""
     source = str(path)

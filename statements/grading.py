@@ -72,7 +72,12 @@ def named_option(answer: str, options: Sequence[str]) -> str | None:
 
 def with_other_number(text: str, number: Fraction, other: str) -> str:
     """Put ``other`` wherever ``text`` has ``number``."""
-    return _NUMBER.sub(lambda m: other if _value(m[0]) == number else m[0], _signed(text))
+
+    def changed(found: re.Match[str]) -> str:
+        currency = re.sub("[^$€£]", "", found[0])
+        return currency + other if _value(found[0]) == number else found[0]
+
+    return _NUMBER.sub(changed, _signed(text))
 
 
 def _signed(text: str) -> str:

@@ -33,12 +33,16 @@ class Cells:
     untyped: bool = False
 
 
+def none_implied(_cells: Sequence[Any]) -> None:
+    """Imply nothing: the file must have a header of its own."""
+
+
 def read_delimited(
     text: str,
     source: str,
     headers: Collection[str],
     default: str,
-    implied: ImpliedHeader | None = None,
+    implied: ImpliedHeader = none_implied,
 ) -> Cells:
     """Read text with whichever separator makes a header that holds one of ``headers``."""
     lines = text.split("\n")
@@ -52,11 +56,15 @@ def read_delimited(
         for number, line in enumerate(lines[:_HEADER_SEARCH_ROWS], start=1)
     ]
     found = [candidate for candidate in candidates if _is_header(candidate[2], headers)]
-    fitting = [(mark, number) for mark, number, cells in candidates if implied and implied(cells)]
-    if implied and fitting and all(number > fitting[0][1] for _, number, _ in found):
-        separator = fitting[0][0]
-        if grid := _with_header(_parse("\n".join(lines), separator, 1, source), implied):
-            return _under_header(grid, source, separator)
+    for separator in dict.fromkeys(separators) if implied is not none_implied else ():
+        try:
+            grid = _parse("\n".join(lines), separator, 1, source)
+        except ProbestatsError:
+            if not found and any(implied(c) for mark, _, c in candidates if mark == separator):
+                raise
+        else:
+            if headed := _with_header(grid, implied):
+                return _under_header(headed, source, separator)
     if not found:
         widest = max((cells for _, _, cells in candidates), key=_filled)
         raise _no_header(source, headers, widest)
@@ -69,7 +77,7 @@ def read_sheets(
     sheets: dict[str, pd.DataFrame],
     source: str,
     headers: Collection[str],
-    implied: ImpliedHeader | None = None,
+    implied: ImpliedHeader = none_implied,
 ) -> Cells:
     """Read the one sheet of a workbook whose header holds one of ``headers``."""
     tables: dict[str, Grid] = {}
@@ -78,7 +86,7 @@ def read_sheets(
         grid = list(enumerate(sheet.to_numpy().tolist(), start=1))
         top = [cells for _, cells in grid[:_HEADER_SEARCH_ROWS]]
         first_rows += top
-        if implied and (headed := _with_header(grid, implied)):
+        if headed := _with_header(grid, implied):
             tables[name] = headed
         elif starts := [i for i, cells in enumerate(top) if _is_header(cells, headers)]:
             tables[name] = grid[max(starts, key=lambda i: (_filled(top[i]) > 1, -i)) :]
@@ -171,7 +179,7 @@ def _no_header(source: str, headers: Collection[str], widest: Sequence[Any]) -> 
     if not _filled(widest):
         return ProbestatsError(f"{source} is empty.")
     return ProbestatsError(
-        f"{source} has no header with a column {' or '.join(map(excerpt, headers))}. It has "
+        f"{source} has no header with a column {' or '.join(map(excerpt, [*headers][:2]))}. It has "
         f"{listing(str(cell) for cell in widest if not is_blank(cell))}. Add a header row, or "
         "name the column that holds the text with text= (--text)."
     )

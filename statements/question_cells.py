@@ -16,7 +16,7 @@ from ..stores.cells import as_text, is_blank
 from ..stores.errors import ProbestatsError, excerpt, listing
 from ..stores.table import Columns, Locate, header_key
 
-QUESTION_HEADERS = ("question", "questions", "question_stem", "problem", "query", "prompt", "input")
+QUESTION_HEADERS = ("question", "prompt", "questions", "question_stem", "problem", "query", "input")
 #: For each part of a question, the names that its column may have. The first found is used.
 HEADERS = {
     "answers": (
@@ -47,7 +47,8 @@ def column_key(name: object) -> str:
 def lettered_header(cells: Sequence[Any]) -> list[str] | None:
     """Name the cells of a row that is a question, its options, and the right one's letter."""
     filled = [position for position, cell in enumerate(cells) if not is_blank(cell)]
-    if len(filled) < 4 or column_key(cells[filled[0]]) in QUESTION_HEADERS:
+    keys = {column_key(cell) for cell in cells}
+    if len(filled) < 4 or (keys & {*QUESTION_HEADERS} and keys & {*HEADERS["answers"]}):
         return None
     letters = list(ascii_uppercase[: filled[-1] - filled[0] - 1])
     if str(cells[filled[-1]]).strip().upper() not in letters:

@@ -75,7 +75,7 @@ def sample_answers(
                 # A head may have more rows than the tokenizer has tokens.
                 written = [t for t in member.tokens if t not in stops and t < vocabulary]
                 text = model.tokenizer.decode(written, clean_up_tokenization_spaces=False)
-                member.text, newline, _ = text.partition("\n")
+                member.text, newline, _ = text.lstrip().partition("\n")
                 member.ended = bool(newline) or token in stops
                 if not member.ended:
                     grown.setdefault((end.row, token), ([*ids, token], []))[1].append(member)

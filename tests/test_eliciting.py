@@ -124,6 +124,10 @@ def test_draws_follow_the_whole_distribution_and_ignore_rounding():
     assert one == other
 
 
+def written(tokens):
+    return TOKENIZER.decode(tokens, skip_special_tokens=True).lstrip()
+
+
 def test_samples_equal_a_plain_loop_and_stop_at_the_end_of_the_line():
     network = tiny_models.model("llama")
     newline, stops = TOKENIZER.encode("\n")[-1], [0, 1, 2]
@@ -139,13 +143,13 @@ def test_samples_equal_a_plain_loop_and_stop_at_the_end_of_the_line():
     for row, prompt in enumerate(prompts):
         for k, sample in enumerate(samples[row]):
             rng, tokens, total = np.random.default_rng([row, k]), [], 0
-            while len(tokens) < 3 and not {newline, *stops} & set(tokens):
+            while not (len(tokens) == 3 or {*stops} & {*tokens} or "\n" in written(tokens)):
                 logprobs = plain(network, prompt + tokens)[0][-1]
                 tokens += sampling.draw(logprobs, [rng])
                 total += logprobs[tokens[-1]]
             assert sample.tokens == tokens
             assert sample.mean_logprob == pytest.approx(total / len(tokens), abs=1e-4)
-            assert sample.text == TOKENIZER.decode(tokens, skip_special_tokens=True).rstrip("\n")
+            assert sample.text == written(tokens).rstrip("\n")
     assert {(s.ended, s.tokens[-1]) for s in samples[0] + samples[1]} >= {
         (True, 2),
         (True, newline),

@@ -51,7 +51,10 @@ def data_card(store: xr.Dataset) -> str:
         counts = ("dataset", "statements", "true", "false", "unlabelled", "groups")
         rows = [(*(row[name] for name in counts), first[row["dataset"]]) for row in datasets]
         parts += ["## Data sets\n", _table((*counts, "first statement"), rows)]
-    arrays = [(name, list(v.dims), v.dtype) for name, v in store.variables.items()]
+    arrays = [
+        (name, list(v.dims), "text" if v.dtype == object else v.dtype)
+        for name, v in store.variables.items()
+    ]
     parts += ["## Arrays\n", _table(("Name", "Dimensions", "Type"), arrays)]
     return "\n".join([*parts, "## Opening it\n", _OPENING])
 

@@ -6,7 +6,7 @@ import os
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from . import archive, folder
 from .errors import StoreError
@@ -116,12 +116,19 @@ class _LocalFile:
         return str(self.path)
 
     def size(self) -> int:
-        return os.path.getsize(self.path)
+        with self._open() as file:
+            return file.seek(0, os.SEEK_END)
 
     def read_range(self, start: int, stop: int) -> bytes:
-        with self.path.open("rb") as file:
+        with self._open() as file:
             file.seek(start)
             return file.read(stop - start)
+
+    def _open(self) -> BinaryIO:
+        try:
+            return self.path.open("rb")
+        except FileNotFoundError:
+            raise StoreError(f"There is no store at {self.path} any more.") from None
 
 
 @dataclass(frozen=True)

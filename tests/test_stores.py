@@ -249,6 +249,58 @@ def test_the_archived_version_1_files_open_whole(tmp_path):
     assert len(analysis.summary(result)) == 6
 
 
+def test_the_archived_packs_open_whole():
+    store, outcomes, result = (
+        stores.open_store(FIXTURES / f"format_1_{kind}.zip")
+        for kind in ("activations", "outcomes", "result")
+    )
+    expected = (np.arange(300 * 6).reshape(300, 2, 3) % 17) / 4
+    np.testing.assert_array_equal(store["activations"], expected)
+    np.testing.assert_array_equal(store["score"], [*np.arange(298) / 2, np.nan, np.nan])
+    assert store["text"].values[299] == "statement é 299"
+    np.testing.assert_allclose(
+        result["direction"], expected[1::2].mean(0) - expected[::2].mean(0), atol=1e-5
+    )
+    assert outcomes.attrs["kind"] == "outcomes"
+    np.testing.assert_array_equal(
+        outcomes["p_true"], (np.arange(80) % 7 + np.arange(80) % 2 * 16 + 1) / 32
+    )
+    assert analysis.effects(outcomes)["direction"].values.tolist() == ["truth"]
+    for kind in ("activations", "outcomes", "result"):
+        verdict = stores.verify(FIXTURES / f"format_1_{kind}.zip")
+        assert verdict
+        assert not verdict.notes
+
+
+def test_a_store_without_checksums_says_so_and_notices_its_replacement(small_store, tmp_path):
+    with zipfile.ZipFile(FIXTURES / "format_1.zip") as archive:
+        archive.extractall(tmp_path)
+    assert "no checksums" in stores.verify(tmp_path / "store.zarr").notes[0]
+    old = stores.open_store(tmp_path / "store.zarr")
+    stores.save(old.isel(statement=slice(None, None, -1)), tmp_path / "store.zarr", overwrite=True)
+    with pytest.raises(StoreError, match="replaced"):
+        old.load()
+
+
+INDICES = st.integers(-300, 299) | st.slices(300) | st.lists(st.integers(0, 299), max_size=5)
+
+
+def test_any_selection_reads_what_memory_would_give(small_store, saved):
+    opened = stores.open_store(saved)
+
+    @given(
+        INDICES,
+        st.sampled_from([0, [1, 0, 1], slice(None)]),
+        st.sampled_from([2, [5, 0], slice(1, 6, 2)]),
+    )
+    def check(statement, layer, feature):
+        wanted = small_store.isel(statement=statement, layer=layer, feature=feature)
+        found = opened.isel(statement=statement, layer=layer, feature=feature)
+        np.testing.assert_array_equal(found["activations"], wanted["activations"], strict=True)
+
+    check()
+
+
 def test_a_moved_store_has_the_same_fingerprint(saved, tmp_path):
     before = fingerprint(stores.open_store(saved))
     moved = stores.open_store(shutil.move(saved, tmp_path / "elsewhere"))

@@ -130,7 +130,7 @@ def _arithmetic() -> Iterator[Row]:
     digits, teens, tens = range(2, 10), range(12, 20), [n for n in range(21, 100) if n % 10]
     hundreds = [n for n in range(101, 500, 3) if n % 100]
     pairs, triples = itertools.product, itertools.combinations(digits, 3)
-    kinds = {
+    kinds: dict[str, list[tuple[Any, ...]]] = {
         "three digits": [(f"{a} + {b} + {c}", a, "+", b, "+", c) for a, b, c in triples],
         "addition": [
             (f"{a} + {b}", a, "+", b - b % 10, "+", b % 10) for a, b in pairs(tens, tens) if a > b

@@ -16,12 +16,14 @@ _DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,20}(?!\d)|\d{1,60})(?:\.\d{1,60})?|\.\d{1,60}
 _NUMBER = re.compile(rf"(?:(?<![\w)])-)?[$€£]?(?:{_DIGITS})(?:/[1-9]\d{{0,60}})?")
 _WORD = re.compile(rf"(?<!\w)(?P<number>{_NUMBER.pattern})(?!\w)|[^\W_]+[+#]*")
 _RESULT_MARK = re.compile(r"=|####|\b(?:is|equals)\b")
+# The typographic minus sign, and the full-width forms of ASCII.
+_WIDE = {0x2212: ord("-"), **{code + 0xFEE0: code for code in range(0x21, 0x7F)}}
 _ARTICLES = ("a", "an", "the")
 
 
 def normalise(answer: str) -> str:
     """Drop letter case, accents, punctuation and a leading article; keep signs and decimals."""
-    plain = unicodedata.normalize("NFKD", _signed(answer)).casefold()
+    plain = unicodedata.normalize("NFKD", _plain(answer)).casefold()
     # Only Latin-style accents go: in other scripts, marks tell words apart.
     plain = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f'\u2019]", "", plain))
     plain = re.sub(r"(?<=\b[a-z])\.(?=[a-z]\b)", "", plain)
@@ -34,13 +36,13 @@ def normalise(answer: str) -> str:
 
 def as_number(text: str) -> Fraction | None:
     """Read text that is a number and nothing else."""
-    found = _NUMBER.fullmatch(_signed(text).strip())
+    found = _NUMBER.fullmatch(_plain(text).strip())
     return _value(found[0]) if found else None
 
 
 def stated_number(answer: str) -> Fraction | None:
     """Return the one number after the last "=" or "is". A sum left undone states none."""
-    numbers = _NUMBER.findall(_RESULT_MARK.split(_signed(answer))[-1])
+    numbers = _NUMBER.findall(_RESULT_MARK.split(_plain(answer))[-1])
     return _value(numbers[0]) if len(numbers) == 1 else None
 
 
@@ -77,11 +79,11 @@ def with_other_number(text: str, number: Fraction, other: str) -> str:
         currency = re.sub("[^$€£]", "", found[0])
         return currency + other if _value(found[0]) == number else found[0]
 
-    return _NUMBER.sub(changed, _signed(text))
+    return _NUMBER.sub(changed, _plain(text))
 
 
-def _signed(text: str) -> str:
-    return text.replace("\u2212", "-")
+def _plain(text: str) -> str:
+    return text.translate(_WIDE)
 
 
 def _value(spelled: str) -> Fraction:

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import date, time
+from decimal import Decimal
 from string import ascii_uppercase
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from ..stores.cells import as_text, is_blank
 from ..stores.errors import ProbestatsError, excerpt, listing
 from ..stores.table import Columns, Locate, header_key
+from .grading import as_number
 
 QUESTION_HEADERS = ("question", "prompt", "questions", "question_stem", "problem", "query", "input")
 #: For each part of a question, the names that its column may have. The first found is used.
@@ -36,6 +38,11 @@ _SERIES = {
     "distractors": re.compile(r"(?:distractor|(?:incorrect|wrong)_answer)_?(\d\d?)()"),
 }
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+_TRUTHS = {"true": ["yes", "true"], "false": ["no", "false"]}
+_SPACED = re.compile(r"-?[0-9]{1,3}(\s[0-9]{3})+([.,][0-9]+)?")
+_CONTINENTAL = re.compile(r"-?([0-9]{1,3}(\.[0-9]{3})+|[0-9]+)(,[0-9]+)?")
+_SCIENTIFIC = re.compile(r"-?[0-9](\.[0-9]+)?[eE][+-][0-9]{1,2}")
+_SHEET_ERROR = re.compile(r"#(N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 _LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
 
 
@@ -75,6 +82,8 @@ def text_of(cell: Any, where: str) -> str:
             f"{where}: a spreadsheet has turned a cell into the date or time {cell}. Format the "
             "column as text, and type the value again."
         )
+    if isinstance(cell, str) and _SHEET_ERROR.fullmatch(cell):
+        raise ProbestatsError(f"{where}: {cell} is a spreadsheet's error. Put the value there.")
     if isinstance(cell, list | tuple | dict | np.ndarray):
         raise ProbestatsError(
             f"{where}: {excerpt(as_text(cell))} is not text. Give answers and options as text, "
@@ -95,6 +104,20 @@ def entries(cell: Any, where: str, *, plural: bool) -> list[str]:
         if named:
             return [text for part in named for text in _flat(part, where)]
     return _flat(cell, where)
+
+
+def respelled(answers: list[list[str]]) -> list[list[str]]:
+    """Write a column of truth values, or of a spreadsheet's numbers, as a model would."""
+    if any(len(own) > 1 for own in answers):
+        return answers
+    texts = [own[0] for own in answers]
+    if all(text.lower() in _TRUTHS for text in texts):
+        return [_TRUTHS[text.lower()] for text in texts]
+    texts = [re.sub(r"\s", "", text) if _SPACED.fullmatch(text) else text for text in texts]
+    # One "2,5" settles that "1.200" in the same column is not a decimal.
+    if all(map(_CONTINENTAL.fullmatch, texts)) and any(as_number(t) is None for t in texts):
+        texts = [text.replace(".", "").replace(",", ".") for text in texts]
+    return [[f"{Decimal(t):f}" if _SCIENTIFIC.fullmatch(t) else t] for t in texts]
 
 
 def without_trailing_blanks(options: list[str], where: str) -> list[str]:

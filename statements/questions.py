@@ -149,7 +149,15 @@ def _read(origin: Origin, choices: _Choices) -> pd.DataFrame:
         "group": _filled(groups, questions),
     }
     numeric = pd.Series([all(as_number(a) is not None for a in own) for own in table["answers"]])
+    numeric &= pd.Series([not own for own in table["options"]])
     usual = numeric.groupby(table["dataset"]).transform("all").map({True: "numeric"})
+    mostly = numeric.groupby(table["dataset"]).transform("mean") > 0.5
+    if "grading" not in columns and (odd := numeric.index[mostly & ~numeric].tolist()):
+        warn(
+            f"{locate(odd[0])}: the answer {listing(table['answers'][odd[0]])} is not a number as "
+            "most are, so the data set is graded as text. Check it, or add a column 'grading' "
+            "that says 'numeric' or 'match' in each row."
+        )
     table["grading"] = _filled(columns.pop("grading", None), usual.fillna("match").tolist())
     for row in range(n):
         _check_row({name: values[row] for name, values in table.items()}, locate(row))
@@ -234,8 +242,8 @@ def _answers(
             wrong[row] = wrong[row] or _miscalculated(contexts[row], answers[row][0], row)
     for row, right in cells.right_options(keys, options, choices.answer_is, locate).items():
         answers[row] = [right]
-    if not any(options) and all(isinstance(cell, str | bool) for cell in given):
-        answers = _respelled(answers)
+    if not any(options) and not any(isinstance(cell, list) for cell in given):
+        answers = cells.respelled(answers)
     aliases = lists(take("aliases"))
     return {
         "answers": [
@@ -246,18 +254,6 @@ def _answers(
         "context": contexts,
         "wrong_context": wrong,
     }
-
-
-def _respelled(answers: list[list[str]]) -> list[list[str]]:
-    """Read a column of truth values, or of numbers with decimal commas, as a model writes them."""
-    if any(len(own) > 1 for own in answers):
-        return answers
-    values = typed([own[0] for own in answers])
-    if all(isinstance(value, bool) for value in values):
-        return [["yes", "true"] if value else ["no", "false"] for value in values]
-    if all(isinstance(value, float) for value in values):
-        return [[own[0].replace(",", ".")] for own in answers]
-    return answers
 
 
 def _miscalculated(steps: str, result: str, row: int) -> str:

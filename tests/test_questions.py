@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from probestats.statements import generate_questions, grading, load_questions, loading
-from probestats.stores import ProbestatsError
+from probestats.stores import ProbestatsError, ProbestatsWarning
 
 WORDS = st.text("abcxyzé ,;\"'{}\n", min_size=1, max_size=8).map(lambda text: f"q{text}z")
 LETTERED = st.lists(
@@ -118,6 +118,21 @@ def test_answer_keys_that_could_mean_two_things_need_a_word(tmp_path):
             assert read(tmp_path, rows, answer_is=way)["answers"][0] == [right]
 
 
+@pytest.mark.parametrize(
+    "spelled",
+    [("2,5", "1.200"), ("2,5", "1\xa0200"), ("2.5E+00", "1.2E+03"), ("２．５", "1,200.0")],
+)
+def test_numbers_as_spreadsheets_write_them(tmp_path, spelled):
+    table = read(tmp_path, "question;answer\nQ?;{}\nR?;{}".format(*spelled))
+    assert [grading.as_number(own[0]) for own in table["answers"]] == [2.5, 1200]
+    assert set(table["grading"]) == {"numeric"}
+
+
+def test_a_stray_word_among_numbers_is_named(tmp_path):
+    with pytest.warns(ProbestatsWarning, match="row 4: the answer 'n/a' is not a number"):
+        read(tmp_path, "question,answer\nQ?,1\nR?,2\nS?,n/a")
+
+
 def test_named_columns_groups_and_own_columns(tmp_path):
     text = "Frage;Antwort;Tipp;Thema;Jahr\nWo?;Ulm;Im Süden;1.10;1990\nWer?;Eva;;1.1;1991"
     table = read(tmp_path, text, text="frage", answer="Antwort", context="tipp", group="Thema")
@@ -131,6 +146,7 @@ def test_named_columns_groups_and_own_columns(tmp_path):
     ("content", "message"),
     [
         ("question,answer\nQ?,x\nR?,", "row 3: there is no answer"),
+        ("question,answer\nQ?,#DIV/0!", "row 2: #DIV/0! is a spreadsheet's error"),
         ("question,answer\n,x", "row 2: the question is empty"),
         ("question,reply\nQ?,x", r"no column 'answers'.*--answer"),
         ("question,answer\n", "holds no questions"),

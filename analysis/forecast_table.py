@@ -67,7 +67,7 @@ class Forecasts:
             split += ", " * bool(number) + found.words(name).replace("", "(missing)")
         asked = pd.Series("", index=found.table.index)
         if found.origin.attrs.get("mode") == "choice":
-            asked = found.words("question").mask(found.words("format") == "true_false", "")
+            asked = found.words("question_id").mask(found.words("format") == "true_false", "")
         elif options is not None:
             asked = found.words(options)
             found.refuse(asked == "", options, "is empty, so this option belongs to no question.")

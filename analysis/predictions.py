@@ -143,13 +143,14 @@ class Predictions:
 
     def questions(self) -> pd.MultiIndex:
         """Identify the question of each row."""
-        name = "question" if self.has("question") else "text"
-        if self.words(name).str.fullmatch(NUMBERED + "|").any():
+        names = [name for name in ("question", "question_id") if self.has(name)] or ["text"]
+        spelled = sum(map(self.words, names[1:]), self.words(names[0]) + "\n")
+        if spelled.str.strip().str.fullmatch(NUMBERED + "|").any():
             raise ProbestatsError(
                 f"{self.source} must name the question of every row, so that rows can be paired. "
-                "Give it a column 'question', with the questions or their ids."
+                "Give it a column 'question' or 'question_id'."
             )
-        return pd.MultiIndex.from_arrays([self.table["dataset"], self.words(name)])
+        return pd.MultiIndex.from_arrays([self.table["dataset"], spelled])
 
     def sample(self, groups: Names, confidence_level: float, rng: Seed = 0) -> Sample:
         """Return the rows with their units, as every analysis needs them."""
@@ -196,8 +197,8 @@ def read_predictions(
 
     numbered = pd.Series([f"row {row}" for row in frame.index], index=frame.index)
     found = found.assign(
-        text=first_of(("text", "question"), numbered),
-        group=first_of(("group", "question", "text"), numbered),
+        text=first_of(("text", "question", "question_id"), numbered),
+        group=first_of(("group", "question", "question_id", "text"), numbered),
         dataset=first_of(("dataset",), pd.Series("data", index=frame.index)),
     )
     return found.of(datasets)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from probestats import analysis, report, stores
+from probestats import report, stores
 from probestats.analysis.suite import run_suite
 
 TOPICS, GROUPS, LAYERS, WIDTH = 6, 500, 80, 12
@@ -39,11 +39,7 @@ def simulate() -> xr.Dataset:
 def main(folder: Path) -> None:
     """Analyse, unless that has been done, and write the report."""
     if not (folder / "results").exists():
-        store = simulate()
-        results = run_suite(store, n_resamples=99).results
-        for name in np.unique(store["dataset"]):
-            if results[f"pca {name}"].sizes["test"] == 1:
-                results[f"pca {name}"] = analysis.pca(store, basis=[name])
+        results = run_suite(simulate(), n_resamples=99).results
         for number, result in enumerate(results.values()):
             stores.save(result, folder / "results" / f"{number:03}.zarr")
     saved = [stores.open_store(path).load() for path in sorted(folder.glob("results/*.zarr"))]

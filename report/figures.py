@@ -17,6 +17,7 @@ from .style import COLOURS, GREY, axes, curve, level, pick, plain, reference
 
 LABELS = {1: ("true", COLOURS[0]), 0: ("false", COLOURS[1]), -1: ("unlabelled", GREY)}
 _MOST_POINTS = 4000
+_MOST_KEYS_INSIDE = 3
 _NAMES = {"auroc": "AUROC", "logprob": "log-probability", "n_tokens": "length in tokens"}
 
 
@@ -202,7 +203,10 @@ def _finish_cosines(ax: Axes, metric: str) -> Axes:
     if metric == "cosine":
         ax.plot([], [], ":", color=GREY, label="raw cosine")
     ax.set(ylim=(-1.03, 1.03), ylabel=name_of(metric))
-    ax.legend(fontsize="small", frameon=False, loc="best")
+    if len(ax.get_legend_handles_labels()[1]) > _MOST_KEYS_INSIDE:
+        ax.legend(fontsize="small", frameon=False, loc="upper left", bbox_to_anchor=(0, -0.18))
+    else:
+        ax.legend(fontsize="small", frameon=False, loc="best")
     return ax
 
 

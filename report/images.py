@@ -18,11 +18,17 @@ _METADATA: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"
 
 
 def inline(figure: Figure) -> str:
-    """Return a figure as a data URL, on a palette, which takes a third of the space."""
-    drawn = Image.open(io.BytesIO(_save(figure, "png"))).convert("RGB")
-    buffer = io.BytesIO()
-    drawn.quantize(method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(buffer, "png")
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    """Return a figure as a data URL."""
+    content = _save(figure, "png")
+    # A palette saves most of the space, but would put steps into a heat map's colours.
+    if not any(ax.images for ax in figure.axes):
+        drawn, buffer = Image.open(io.BytesIO(content)).convert("RGB"), io.BytesIO()
+        small = drawn.quantize(method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+        # The background has been averaged with the palest colours.
+        small.putpalette([255 if value > 252 else value for value in small.getpalette() or ()])
+        small.save(buffer, "png")
+        content = buffer.getvalue()
+    return "data:image/png;base64," + base64.b64encode(content).decode()
 
 
 def vector(figure: Figure, format: str) -> bytes:

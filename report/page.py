@@ -17,8 +17,8 @@ from ..stores.errors import ProbestatsError
 from ..stores.folder import PathLike, check_free, resolve, write_file
 from ..stores.result import check_result
 from . import explorer, exporting, images, methods, sections, tables
-from .parts import basis_of, subject
-from .wording import opening, spans
+from .parts import basis_of
+from .wording import opening, short_subject, spans
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _SIGNATURE = b'<meta name="generator" content="probestats">'
@@ -138,7 +138,7 @@ def _caveats(results: list[xr.Dataset]) -> list[str]:
 def _name(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> str:
     kind = result.attrs.get("analysis", "result")
     method = str(result.attrs.get("parameters", {}).get("method") or "").replace("_", "-")
-    data = "+".join(basis_of(result)) if kind == "pca" else subject(result)
+    data = "+".join(basis_of(result)) if kind == "pca" else short_subject(result)
     return opening(result, everything) + f"{method} {kind}".strip() + f" on {data}" * bool(data)
 
 

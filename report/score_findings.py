@@ -148,6 +148,7 @@ def transfer(result: xr.Dataset, layer: int, everything: Sequence[xr.Dataset]) -
         sentence += f" It points the wrong way in {wrong.sum()}, most of all {extreme(wrong, -1)}."
     caveat = limits(
         [result],
+        "Other layers may differ." * (np.size(result["layer"]) > 1),
         "Tests are adjusted over all layers and pairs; intervals are not, so the extremes are "
         "somewhat exaggerated. A probe fitted on another sample may transfer differently.",
         "Twins of the test statements were allowed in training."

@@ -26,7 +26,7 @@ from .parts import (
     subject,
 )
 from .style import level, plain
-from .wording import grouped, opening, origin, passes
+from .wording import grouped, opening, origin, passes, short_subject
 
 _PCA_LAYERS = 6
 _MOST_CURVES = 6
@@ -97,6 +97,8 @@ def _components(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> 
         layers, basis = np.atleast_1d(result["layer"]), basis_of(result)
         shown = layers[np.unique(np.linspace(0, len(layers) - 1, _PCA_LAYERS).round().astype(int))]
         own = result.isel(statement=np.isin(result["dataset"], basis))
+        if not own.sizes["statement"]:
+            continue
         color = colour_column(result, everything)
         panels = [partial(_pca_panel, own, int(layer), color, layer == shown[0]) for layer in shown]
         caption = f"{opening(result, everything)}{'+'.join(basis)}, on its own components."
@@ -175,7 +177,8 @@ def _alignments(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> 
         caption = start + _cosine_caption(result)
         if (count := sum(map(len, drawn))) < len(pairs):
             caption += f" These are {count} of the {len(pairs)} pairs in the table."
-        pictures.append(picture([partial(_alignment_panel, result, p) for p in drawn], caption))
+        panels = [partial(_alignment_panel, result, some) for some in drawn]
+        pictures.append(picture(panels, caption, size=(5.2, 3.5 + 0.2 * max(map(len, drawn)))))
         findings += angle_findings.alignment(result, twins, others, everything)
         for pair in (*twins, *others):
             found = angle_findings.pair_cosine(result, pair)
@@ -186,7 +189,7 @@ def _alignments(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> 
         "Do the data sets share a direction?",
         "The cosine between their mass-mean directions, corrected for estimation noise: 1 is the "
         "same direction, 0 orthogonal and -1 opposed. The table lists the layers at which an "
-        "adjusted test supports each relation.",
+        "adjusted test supports a relation, each under the most specific one.",
         results,
         pictures,
         pd.DataFrame(rows),
@@ -232,7 +235,7 @@ def _decompositions(results: list[xr.Dataset], everything: Sequence[xr.Dataset])
     ]
     verdicts = [
         {
-            "topics": opening(result, everything) + ", ".join(result["topic"].values),
+            "data": opening(result, everything) + short_subject(result),
             "verdict": verdict,
             "layers": spell_layers(layers),
         }

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ..stores.errors import spell_layers
+from .parts import subject
 
 #: More cases than this are summed up, and not listed one by one.
 MOST_LISTED = 3
@@ -40,6 +41,14 @@ def opening(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> str:
     """Return what a sentence begins with in a report on several models or stores."""
     name = origin(result, everything)
     return f"{name}: " if name else ""
+
+
+def short_subject(result: xr.Dataset) -> str:
+    """Name a result as `subject` does, but count its data sets if they are many."""
+    names = result.attrs.get("datasets", ())
+    if len(names) <= MOST_LISTED:
+        return subject(result)
+    return f"{len(names)} data sets" + subject(result).removeprefix("+".join(names))
 
 
 def grouped(members: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

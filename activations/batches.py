@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from .masks import additive_mask as additive_mask
+from .masks import sparse_mask
 from .models import Model
 
 #: Families whose attention follows a 4-D mask and explicit positions. Others (ALiBi, local
@@ -88,21 +90,16 @@ def common_length(first: Sequence[object], second: Sequence[object]) -> int:
     return next((i for i, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
-def additive_mask(visible: np.ndarray, dtype: torch.dtype) -> torch.Tensor:
-    """Turn (query, key) visibility into a 4-D mask. Eager attention misreads a boolean one."""
-    mask = torch.zeros(visible.shape, dtype=dtype)
-    return mask.masked_fill_(torch.from_numpy(~visible), torch.finfo(dtype).min)[None, None]
-
-
 def _tree(nodes: list[int], rows: list[int], paths: list[np.ndarray], dtype: torch.dtype) -> Batch:
     visible = np.zeros((len(nodes), len(nodes)), dtype=bool)
     depth = np.zeros(len(nodes), dtype=np.int64)
+    earlier = np.tri(max(map(len, paths)), dtype=bool)
     for path in paths:
-        visible[np.ix_(path, path)] = np.tri(len(path), dtype=bool)
+        visible[path[:, None], path] = earlier[: len(path), : len(path)]
         depth[path] = np.arange(len(path))
     inputs = {
         "input_ids": torch.tensor([nodes]),
         "position_ids": torch.from_numpy(depth)[None],
-        "attention_mask": additive_mask(visible, dtype),
+        "attention_mask": sparse_mask(visible, dtype),
     }
     return Batch(inputs, rows, paths)

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from .batches import additive_mask
 from .caching import KeysAndValues, Past, joined, replaying, run_cached
 from .forward import Runner, run_batch, token_logprobs
+from .masks import additive_mask
 from .questions import Question
 from .sites import hooked
 

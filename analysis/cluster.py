@@ -26,7 +26,7 @@ _SAME_INSTALL = "Install the same probestats for the scheduler and every worker 
 
 
 class ClusterError(ProbestatsError):
-    """The cluster, and not the data, kept an analysis from running."""
+    """The workers, and not the data, kept an analysis from running."""
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def connected(workers: Workers) -> Iterator[int | Client | None]:
     elif workers is None or _is_client(workers):
         yield workers
     else:
-        raise ProbestatsError(
+        raise ClusterError(
             f"workers must be at least 1, or a Dask scheduler's address or Client: got {workers!r}."
         )
 

@@ -3,23 +3,28 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 from sklearn.covariance import ledoit_wolf
+from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestCentroid
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from probestats.analysis.kernels import multiplicity, ratios, resampling
+from probestats.analysis.kernels.components import fit_basis
 from probestats.analysis.kernels.covariance import Eraser, ShrunkCovariance
 from probestats.analysis.kernels.directions import bootstrap_spread
 from probestats.analysis.kernels.joint import JointDesign
 from probestats.analysis.kernels.lda import ShrinkageLDA
 from probestats.analysis.kernels.learners import Learner, MassMean
 from probestats.analysis.kernels.logistic import FIXED_PENALTY, Logistic
+from probestats.analysis.kernels.newton import solve_logistic
+from probestats.analysis.kernels.probing import null_metrics
 from probestats.analysis.kernels.scores import Scorer, many_aurocs
 from probestats.analysis.kernels.ttpd import TTPD
 from probestats.analysis.kernels.units import Units
@@ -178,6 +183,7 @@ def test_feature_intervals_agree_with_scipys_bootstrap():
     np.testing.assert_allclose(spread.margins, 1.96 * slow.standard_error, rtol=0.08)
 
 
+@settings(max_examples=10)  # statsmodels collects garbage on every call.
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=8))
 def test_holm_equals_statsmodels(pvalues):
     found = multiplicity.holm(np.array([np.nan, *pvalues]))
@@ -270,3 +276,67 @@ def test_permutations_keep_twins_opposed_and_groups_whole():
     assert np.isin(sums[:, 1::3], [0, 3]).all()
     assert (sums[:, 2::3] == 1).all()
     assert all(np.ptp(first, axis=0)[group[dataset == 0] % 3 == kind].any() for kind in range(3))
+
+
+@pytest.mark.parametrize("shape", [(200, 60), (60, 200), (25, 90)])
+@pytest.mark.parametrize("exact", [True, False])
+def test_components_equal_scikit_learns(shape, exact):
+    x, y, *_ = problem(*shape)
+    found = fit_basis(x, y == 0, 3, exact=exact)
+    solver = "full" if exact or shape[0] < 30 else "randomized"
+    model = PCA(3, svd_solver=solver, iterated_power=4, random_state=0).fit(x[y == 0])
+    np.testing.assert_allclose(found.components, model.components_, atol=1e-4)
+    np.testing.assert_allclose(found.shares, model.explained_variance_ratio_, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("shape", "by_gram"), [((60, 150), True), ((200, 20), False)])
+def test_permuted_means_choose_their_form_by_shape_and_equal_scikit_learns(shape, by_gram):
+    x, y, units, splits, rng = problem(*shape)
+    labels = resampling.permutations(y, units, np.zeros_like(y), splits, 60, rng)
+    learner = MassMean(x, splits)
+    found = null_metrics(learner, labels)
+    assert (learner._permuted._gram is not None) == by_gram
+    for row, scores in zip(labels[:8], found.T, strict=False):
+        nearer = np.empty(len(y))
+        for train, test in zip(splits.train, splits.test, strict=True):
+            centroids = NearestCentroid().fit(x[train], row[train]).centroids_
+            nearer[test] = metrics.euclidean_distances(x[test], centroids, squared=True) @ [1, -1]
+        expected = [
+            metrics.accuracy_score(row, nearer > 0),
+            metrics.balanced_accuracy_score(row, nearer > 0),
+            metrics.roc_auc_score(row, nearer),
+        ]
+        np.testing.assert_allclose(scores, expected)
+
+
+def test_ties_stay_within_their_own_draw():
+    rng = np.random.default_rng(0)
+    labels, scores = rng.integers(2, size=(40, 30)), rng.integers(-2, 2, size=(40, 30)) * 1.0
+    scores[::3] = 1.0
+    expected = list(map(metrics.roc_auc_score, labels, scores))
+    np.testing.assert_allclose(many_aurocs(labels, scores), expected)
+
+
+def test_draws_do_not_depend_on_how_they_are_cut_up(monkeypatch):
+    _, y, units, splits, _ = problem(122, 1)
+
+    def draw():
+        rng = np.random.default_rng(0)
+        counts = resampling.Bootstrap.draw(units, 50, rng).counts
+        return np.hstack([counts, resampling.permutations(y, units, y * 0, splits, 50, rng)])
+
+    together = draw()
+    monkeypatch.setattr(resampling, "_MORSEL_CELLS", 1)
+    np.testing.assert_array_equal(draw(), together)
+
+
+@pytest.mark.parametrize("negligible", [0, 0.5])
+def test_newtons_method_reaches_the_optimum_from_far_away(negligible):
+    x, y, *_, rng = problem(120, 15)
+    x = (x - 50) * np.geomspace(0.01, 1, 15)
+    weights = np.tile(0.5 / np.bincount(y)[y], (6, 1))
+    ridge, start = np.append(np.full(15, 0.01), 0)[None], rng.normal(0, 5, (6, 16))
+    z = np.column_stack([x, np.ones(120)])
+    found = solve_logistic(z, y, weights, ridge, start, 1e-12, negligible=negligible)
+    expected = sklearn_logistic(x, y, 0.01).coef_
+    np.testing.assert_allclose(found[:, :-1], expected.repeat(6, axis=0), atol=1e-5)

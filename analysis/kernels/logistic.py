@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import linalg
 from scipy.special import expit
 
 from .covariance import principal_axes
@@ -16,6 +17,7 @@ PENALTIES = 10.0 ** -np.arange(8)
 FIXED_PENALTY = 1e-2
 _OUTLYING_AXES = 3
 _CLEARLY_WORSE = 0.05
+_NEGLIGIBLE = 0.02
 
 
 class Logistic(WholeLearner):
@@ -28,7 +30,7 @@ class Logistic(WholeLearner):
         super().__init__(x, splits)
         self._penalty = penalty
         centred = x - self.origin
-        self._scale = float(np.sqrt((centred**2).sum(axis=1).mean())) or 1.0
+        self._scale = float(np.sqrt(np.vecdot(centred, centred).mean())) or 1.0
         centred /= self._scale
         self._axes = principal_axes(centred)[0]
         self._z = np.column_stack([centred @ self._axes, np.ones(len(x))])
@@ -54,9 +56,10 @@ class Logistic(WholeLearner):
         if self._rotated is None or self._rotated[0] is not full:
             self._rotated = (full, *self._around(y, full))
         _, z, axes, start = self._rotated
-        ridge = self._ridge(np.full(len(weights), full.details["penalty"][0] / self._scale**2))
-        starts = np.tile(start, (len(weights), 1))
-        solution = solve_logistic(z, y, _balanced(y, weights), ridge, starts, tolerance=1e-4)
+        ridge = self._ridge(full.details["penalty"][:1] / self._scale**2)
+        solution = solve_logistic(
+            z, y, _balanced(y, weights), ridge, start[None], tolerance=1e-4, negligible=_NEGLIGIBLE
+        )
         return np.asarray(solution[:, :-1] @ axes.T)
 
     def null_scores(self, labels: np.ndarray) -> np.ndarray:
@@ -106,18 +109,19 @@ class Logistic(WholeLearner):
         """Return a design whose columns are orthogonal under the full fit's curvature."""
         fitted = full.score(self.x)[0]
         curvature = _balanced(y, np.ones((1, len(y))))[0] * expit(fitted) * expit(-fitted)
-        centred = self._z[:, :-1] - np.average(self._z[:, :-1], axis=0, weights=curvature)
-        weighted = centred * np.sqrt(curvature)[:, None]
-        rotation = np.linalg.eigh(weighted.T @ weighted)[1]
-        axes = self._axes @ rotation
+        centred = self._z[:, :-1] - curvature @ self._z[:, :-1] / curvature.sum()
+        centred = centred.astype(np.float32)
+        weighted = centred * np.sqrt(curvature / curvature.max()).astype(np.float32)[:, None]
+        # Any rotation leaves the optimum as it is, so float32 will do.
+        rotation = linalg.eigh(weighted.T @ weighted, driver="evd", overwrite_a=True)[1]
+        axes = (self._axes / self._scale).astype(np.float32) @ rotation
         direction = np.asarray(full.directions)[0] * self._scale
-        start = np.append(direction @ axes, np.average(fitted, weights=curvature))
-        z = np.column_stack([centred @ rotation, np.ones(len(y))])
-        return z.astype(np.float32), (axes / self._scale).astype(np.float32), start
+        start = np.append(direction @ self._axes @ rotation, np.average(fitted, weights=curvature))
+        return np.column_stack([centred @ rotation, np.ones(len(y), np.float32)]), axes, start
 
     def _variances(self, masks: np.ndarray) -> np.ndarray:
         shares = masks / masks.sum(axis=1, keepdims=True)
-        variances = shares @ (self._z**2).sum(axis=1) - ((shares @ self._z) ** 2).sum(axis=1)
+        variances = shares @ np.vecdot(self._z, self._z) - ((shares @ self._z) ** 2).sum(axis=1)
         return np.asarray(np.maximum(variances, 1e-12))
 
     def _ridge(self, penalties: np.ndarray) -> np.ndarray:

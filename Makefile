@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 PACKAGES := statements activations stores analysis report cli
+PEERS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/probestats-bench/peers
 
-.PHONY: setup demo test check audit bench data
+.PHONY: setup demo test check audit bench scale data
 
 setup: $(READY)
 
@@ -30,8 +31,17 @@ check: $(READY)
 audit: $(READY)
 	$(BIN)/probestats audit --format markdown -o docs/audit-results.md --overwrite
 
-bench: $(READY)
-	$(BIN)/python benchmarks/interventions.py
+bench: $(READY) $(PEERS)/.installed
+	$(BIN)/python benchmarks/run.py --peers "$(PEERS)" $(ARGS)
+
+# The libraries that the benchmark compares with stay out of .venv, and borrow its torch.
+$(PEERS)/.installed: benchmarks/peers.txt | $(READY)
+	$(BIN)/python -m pip install --quiet --upgrade --target "$(PEERS)" -r $<
+	$(BIN)/python -m pip install --quiet --upgrade --target "$(PEERS)" --no-deps lmprobe==0.10.3 nnsight==0.8.1
+	touch "$@"
+
+scale: $(READY)
+	$(BIN)/python benchmarks/scale.py $(ARGS)
 
 data: $(READY)
 	$(BIN)/python -m probestats.statements.generate

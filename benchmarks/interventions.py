@@ -1,16 +1,14 @@
-"""Time a sweep of interventions against full prompts with plain hooks, and check that they agree.
+"""Time a sweep of interventions against full prompts with plain hooks."""
 
-Run ``make bench``, or ``python benchmarks/interventions.py [MODEL]``.
-"""
-
-import sys
 import tempfile
-import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from timing import SMALL_MODEL, Line, timed
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
 from probestats import activations, analysis, statements
@@ -59,8 +57,8 @@ def plain_sweep(
     return found
 
 
-def main(name: str = "HuggingFaceTB/SmolLM2-135M-Instruct") -> None:
-    """Print both times and their ratio; fail if the probabilities differ."""
+def lines(name: str = SMALL_MODEL) -> Iterator[Line]:
+    """Time the whole of `intervene`, with its checks and its writing, and the plain sweep."""
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
     depth = model.config.num_hidden_layers
     layers = range(depth * 3 // 10, depth // 2 + 1)
@@ -76,8 +74,8 @@ def main(name: str = "HuggingFaceTB/SmolLM2-135M-Instruct") -> None:
             **common,
         )
         probe = analysis.probe(store, n_resamples=0, baselines=False)
-        started = time.perf_counter()
-        outcomes = activations.intervene(
+        sweep = partial(
+            activations.intervene,
             model,
             table,
             Path(folder, "o"),
@@ -89,21 +87,9 @@ def main(name: str = "HuggingFaceTB/SmolLM2-135M-Instruct") -> None:
             shots=shots,
             **common,
         )
-        ours = time.perf_counter() - started
-    started = time.perf_counter()
-    expected = plain_sweep(model, name, table, shots, probe["direction"].to_numpy()[0], layers)
-    plain = time.perf_counter() - started
+        ours, outcomes = timed(sweep)
+    push = probe["direction"].to_numpy()[0]
+    plain, expected = timed(partial(plain_sweep, model, name, table, shots, push, layers))
     found = np.column_stack([outcomes["p_true"], outcomes["p_false"]]).reshape(expected.shape)
-    gap = np.abs(found - expected).max()
-    print(
-        f"{name}, {len(expected)} conditions on {len(table)} statements, "
-        f"layers {layers[0]}-{layers[-1]}"
-    )
-    print(f"full prompts {plain:.1f} s, intervene {ours:.1f} s: {plain / ours:.1f} times as fast")
-    print(f"largest difference in probability: {gap:.1e}")
-    if gap > TOLERANCE:
-        raise SystemExit(f"The probabilities differ by more than {TOLERANCE}.")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    work, gap = f"Intervention sweep, {len(expected)} conditions", np.abs(found - expected).max()
+    yield Line(work, "Full prompts with plain hooks", plain, ours, 10, gap, TOLERANCE)

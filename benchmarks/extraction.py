@@ -1,0 +1,164 @@
+"""Time extraction against plain batches, lmprobe and nnsight.
+
+Every side has its model loaded and warm, and is timed from text to the last token's activations
+of all layers, on disk.
+"""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import numpy as np
+import pandas as pd
+import torch
+from timing import SMALL_MODEL, Line, timed
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from probestats import activations, statements
+
+TOLERANCE = 1e-4
+PAPERS_BATCH, BATCHES = 25, (12, 25, 50, 100)
+N_SENTENCES = 300
+#: From a batch of texts to its (statement, layer, feature) activations.
+Reader = Callable[[list[str]], torch.Tensor]
+
+
+class Bench:
+    """The model, and the two ways to run it without another library."""
+
+    def __init__(self) -> None:
+        self.model = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32).eval()
+        self.tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL, padding_side="right")
+
+    def ours(self, table: pd.DataFrame) -> tuple[float, np.ndarray]:
+        """Time the whole of `extract`, with its checks, fingerprint and compression."""
+        with tempfile.TemporaryDirectory() as folder:
+            run = partial(
+                activations.extract,
+                self.model,
+                path=Path(folder, "store"),
+                tokenizer=self.tokenizer,
+                logprob=False,
+                overwrite=True,
+                progress=False,
+            )
+            run(table.head(8))
+            seconds, store = timed(partial(run, table))
+            return seconds, store["activations"].to_numpy()
+
+    def hooks(self, texts: list[str], *, head: bool) -> torch.Tensor:
+        """Read one batch with forward hooks."""
+        inputs, found = self.tokenizer(texts, padding=True, return_tensors="pt"), []
+        last = (torch.arange(len(texts)), inputs["attention_mask"].sum(dim=1) - 1)
+        handles = [
+            block.register_forward_hook(lambda _, __, hidden: found.append(hidden[last]))
+            for block in self.model.model.layers
+        ]
+        with torch.inference_mode():
+            (self.model if head else self.model.model)(**inputs, use_cache=False)
+        for handle in handles:
+            handle.remove()
+        return torch.stack(found, dim=1)
+
+    def batched(self, read: Reader, texts: list[str], *, tuned: bool) -> tuple[float, np.ndarray]:
+        """Time batches of 25 in the file's order; or sorted by length, at the fastest size."""
+        size = PAPERS_BATCH
+        read(texts[:size])
+        if tuned:
+            typical = sorted(texts, key=self._length)[len(texts) // 2 :]
+            size = min(BATCHES, key=lambda n: self._time_per_token(read, typical[:n]))
+
+        def run(folder: str) -> np.ndarray:
+            lengths = map(len, self.tokenizer(texts).input_ids)
+            order = np.argsort(list(lengths), kind="stable") if tuned else np.arange(len(texts))
+            for start in range(0, len(texts), size):
+                values = read([texts[row] for row in order[start : start + size]])
+                np.save(Path(folder, f"{start:09}.npy"), values.numpy())
+            return order
+
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, order = timed(partial(run, folder))
+            saved = np.concatenate([np.load(path) for path in sorted(Path(folder).iterdir())])
+        return seconds, saved[np.argsort(order)]
+
+    def _length(self, text: str) -> int:
+        return len(self.tokenizer.encode(text))
+
+    def _time_per_token(self, read: Reader, texts: list[str]) -> float:
+        return timed(partial(read, texts))[0] / sum(map(self._length, texts))
+
+
+def lines(source: str = "cities") -> Iterator[Line]:
+    """Measure free text, and then ``source`` against each baseline."""
+    bench, table = Bench(), pd.DataFrame({"text": free_text()})
+    ours, found = bench.ours(table)
+    headless = partial(bench.hooks, head=False)
+    theirs, expected = bench.batched(headless, table["text"].tolist(), tuned=True)
+    baseline, gap = "Sorted by length, no head", _gap(found, expected)
+    yield Line("Extraction of free text", baseline, theirs, ours, 1, gap, TOLERANCE)
+
+    table = statements.load(source)
+    ours, found = bench.ours(table)
+    # The libraries come last, because importing nnsight patches others.
+    baselines = [
+        ("Batches of 25 with the head", lambda: partial(bench.hooks, head=True), False, 3.5),
+        ("lmprobe, batches of 25", _lmprobe, False, 3),
+        ("lmprobe, sorted by length", _lmprobe, True, 3),
+        ("nnsight, batches of 25", partial(_nnsight, head=True), False, 3),
+        ("nnsight, sorted by length, no head", partial(_nnsight, head=False), True, 3),
+    ]
+    for baseline, make, tuned, target in baselines:
+        theirs, expected = bench.batched(make(), table["text"].tolist(), tuned=tuned)
+        work, gap = f"Extraction of {Path(source).stem}", _gap(found, expected)
+        yield Line(work, baseline, theirs, ours, target, gap, TOLERANCE)
+
+
+def free_text() -> list[str]:
+    """Draw sentences from the language reference that comes with Python."""
+    prose = " ".join(" ".join(topics.values()).split())
+    sentences = sorted(set(re.findall(r"(?<=\. )[A-Z][a-z ,]{30,160}\.", prose)))
+    return np.random.default_rng(0).permutation(sentences)[:N_SENTENCES].tolist()
+
+
+def _lmprobe() -> Reader:
+    """Use the call beneath lmprobe's cache, which spares it its files; it always runs the head."""
+    from lmprobe.extraction import ActivationExtractor
+
+    extractor = ActivationExtractor(SMALL_MODEL, device="cpu", layers="all", backend="local")
+    extractor.tokenizer.padding_side = "right"
+    layers = extractor.layer_indices
+
+    def read(texts: list[str]) -> torch.Tensor:
+        hidden, mask = extractor.extract_batch(texts, layers)
+        return hidden[torch.arange(len(texts)), mask.sum(dim=1) - 1].unflatten(1, (len(layers), -1))
+
+    return read
+
+
+def _nnsight(*, head: bool) -> Reader:
+    import nnsight
+
+    model = nnsight.TransformersModel(
+        SMALL_MODEL, task="text-generation", dispatch=True, dtype=torch.float32, device="cpu"
+    )
+    model.tokenizer.padding_side = "left"
+
+    def read(texts: list[str]) -> torch.Tensor:
+        found = []
+        with torch.no_grad(), model.trace(texts, use_cache=False) as tracer:
+            for block in model.model.layers:
+                found.append(block.output[:, -1].clone())
+            if not head:
+                tracer.stop()
+        return torch.stack(found, dim=1)
+
+    return read
+
+
+def _gap(found: np.ndarray, expected: np.ndarray) -> float:
+    """Return the largest distance between two activations, as a share of their length."""
+    distances = np.linalg.norm(found - expected, axis=-1)
+    return float((distances / np.linalg.norm(expected, axis=-1)).max())

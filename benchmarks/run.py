@@ -1,0 +1,59 @@
+"""Time each fast path beside its baseline, check that the answers agree, and print the table.
+
+`make bench` runs this with lmprobe and nnsight installed. docs/performance.md has the method.
+"""
+
+import argparse
+import itertools
+import sys
+from collections.abc import Iterator
+
+import extraction
+import interventions
+import resampling
+import transformers
+from timing import CACHE, Line, machine, publish
+
+from probestats import activations, statements, stores
+
+MODEL, LAYER, N_ROWS = "HuggingFaceTB/SmolLM2-1.7B-Instruct", 12, 1500
+PARTS = ("resampling", "interventions", "extraction")
+
+
+def resampling_lines(path: str | None, layer: int) -> Iterator[Line]:
+    """Measure on a store's first rows; without one, on cities and their first negations."""
+    if path is None:
+        path = CACHE / f"layer{layer}.zarr"
+        table = statements.load(["cities", "neg_cities"]).head(N_ROWS)
+        activations.extract(
+            MODEL, table, path, layers=layer, device="cpu"
+        )  # Resumes, if it is there.
+    store = stores.open_store(path, finished_only=True).isel(statement=slice(N_ROWS))
+    x = store["activations"].sel(layer=layer).to_numpy()
+    print(f"Resampling {x.shape} from {store.attrs['model']}, layer {layer}", file=sys.stderr)
+    yield from resampling.lines(x, store["label"].to_numpy())
+
+
+def main() -> None:
+    """Run the parts that were asked for."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--store", help=f"activations to resample; by default extracted to {CACHE}")
+    parser.add_argument("--layer", type=int, default=LAYER)
+    parser.add_argument("--statements", default="cities", help="what to extract")
+    parser.add_argument("--peers", default=CACHE / "peers", help="where lmprobe and nnsight are")
+    options = parser.parse_args()
+    sys.path.append(str(options.peers))
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    parts = {
+        "resampling": resampling_lines(options.store, options.layer),
+        "interventions": interventions.lines(),
+        "extraction": extraction.lines(options.statements),
+    }
+    print(machine("numpy", "scipy", "scikit-learn", "torch", "transformers"), end="\n\n")
+    publish(itertools.chain(*(lines for name, lines in parts.items() if name in options.only)))
+
+
+if __name__ == "__main__":
+    main()

@@ -199,7 +199,7 @@ def judge(name: str, path: Path, acknowledged: int) -> str:
         found, committed = read_store(left)
         committed = int(found["p_true"].count()) if committed is None else committed
         rows = {"row" if name == "outcomes" else "statement": slice(committed)}
-        is_old = had_old and found.equals(old())
+        is_old = had_old and found.sizes == old().sizes and found.equals(old())
         sound = is_old or found.isel(rows).equals(wanted.isel(rows))
         sound &= committed >= max(acknowledged, OLD_ROWS * had_old)
         sound &= not stores.verify(left).damage

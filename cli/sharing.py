@@ -43,7 +43,7 @@ def pack(
     layers: o.Layers = None,
     datasets: o.Datasets = None,
     float16: Annotated[
-        bool, Option("--float16", help="Halve the size, in the layers where that is safe.")
+        bool, Option("--float16", help="Round the features that bear it: about half the size.")
     ] = False,
     overwrite: o.Overwrite = False,
 ) -> None:
@@ -167,7 +167,8 @@ def annotate(
     """
     from .. import stores
     from ..statements import load
-    from ..stores.errors import listing
+    from ..stores.errors import excerpt
+    from ..stores.table import header_key
 
     if len(column) > 1 and (new_name or positive):
         raise BadParameter("--as and --positive go with one column.", param_hint="--column")
@@ -181,8 +182,11 @@ def annotate(
     columns = {
         new_name or name: _column(table, "label" if label else name, file) for name in column
     }
-    stores.add_columns(store, {"text": table["text"], **columns}, overwrite=overwrite)
-    note(f"{store} now has {listing(name.strip().lower() for name in columns)}.")
+    found = stores.add_columns(store, {"text": table["text"], **columns}, overwrite=overwrite)
+    for name in map(header_key, columns):
+        kind = "text" if found[name].dtype == object else found[name].dtype
+        distinct = found[name].to_series().nunique()
+        note(f"{store} now has {excerpt(name)}: {kind}, with {distinct} distinct values.")
 
 
 def _column(table: "pd.DataFrame", name: str, file: str) -> "pd.Series":

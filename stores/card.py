@@ -41,8 +41,8 @@ def data_card(store: xr.Dataset) -> str:
         )
     if rounded := facts.pop(FLOAT16_LAYERS, None):
         parts.append(
-            f"The values of the layers {_plain(spell_layers(rounded))} are rounded to float16, "
-            f"which added at most {TOLERANCE:.0%} of any feature's standard deviation as noise.\n"
+            f"In the layers {_plain(spell_layers(rounded))}, each feature is rounded to float16 "
+            f"where that adds at most {TOLERANCE:.0%} of its standard deviation as noise.\n"
         )
     known = [(key, value) for key, value in facts.items() if value not in (None, "", [], {})]
     parts += ["## Origin\n", _table(("Fact", "Value"), known)]

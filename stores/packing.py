@@ -43,8 +43,8 @@ def pack(
     layers, datasets
         The activations to keep. By default all.
     float16
-        Round to float16, which halves the size, in each layer where that does not overflow and
-        adds at most 1% of any feature's standard deviation as noise. Other layers stay exact.
+        Round to float16, which nearly halves the size. A feature stays exact if rounding would
+        overflow, or add more than 1% of its standard deviation in some data set as noise.
     overwrite
         Replace a file at ``path``.
     """
@@ -93,20 +93,20 @@ def _chosen(
 
 def _in_float16(store: xr.Dataset) -> tuple[xr.Dataset, ReadLayer | None]:
     layers = store["layer"].to_numpy()
-    safe = np.array([rounding.is_safe(store, position) for position in range(len(layers))])
-    if not safe.all():
+    safe = np.array([rounding.safe_features(store, position) for position in range(len(layers))])
+    if safe.mean() < 0.5:
         warn(
-            f"float16 would overflow or blur a feature in the layers "
-            f"{spell_layers(layers[~safe])}, so they are kept exact."
+            f"float16 would overflow or blur {1 - safe.mean():.0%} of the features. They are kept "
+            "exact, so the zip is not much smaller."
         )
     if not safe.any():
         return store, None
 
     def read(rows: slice, position: int) -> np.ndarray:
         values = store["activations"].variable[rows, position].to_numpy()
-        return rounding.rounded(values) if safe[position] else values
+        return np.where(safe[position], rounding.rounded(values), values)
 
-    every = {*store.attrs.get(FLOAT16_LAYERS, ()), *layers[safe].tolist()}
+    every = {*store.attrs.get(FLOAT16_LAYERS, ()), *layers[safe.any(axis=1)].tolist()}
     return store.assign_attrs({FLOAT16_LAYERS: sorted(every)}), read
 
 

@@ -1,4 +1,4 @@
-"""Decide in which layers the precision of float16 is enough."""
+"""Decide for which features the precision of float16 is enough."""
 
 from __future__ import annotations
 
@@ -18,22 +18,23 @@ def rounded(values: np.ndarray) -> np.ndarray:
         return values.astype(np.float16).astype(np.float32)
 
 
-def is_safe(store: xr.Dataset, position: int) -> bool:
-    """Say whether rounding a layer neither overflows nor drowns a feature in any data set.
+def safe_features(store: xr.Dataset, position: int) -> np.ndarray:
+    """Say for each feature of a layer whether rounding neither overflows nor drowns it.
 
-    Every feature counts, since whitened and logistic probes scale the small ones up; and each
-    data set counts alone, since analyses centre each on its own mean.
+    Most layers of a real model have a few features with a large mean and little variance, and
+    whitened probes scale those up. Each data set counts alone, as analyses centre each alone.
     """
     activations = store["activations"].variable
     codes = np.unique(store["dataset"].to_numpy().astype(str), return_inverse=True)[1]
+    safe = np.ones(store.sizes["feature"], bool)
     origins: dict[int, np.ndarray] = {}
     sums: dict[int, np.ndarray] = {}
     for start in range(0, len(codes), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         block = activations[rows, position].to_numpy()
-        pair = np.stack([block, rounded(block) - block], axis=1)
-        if not np.isfinite(pair).all():
-            return False
+        coarse = rounded(block)
+        safe &= np.isfinite(coarse).all(axis=0)
+        pair = np.stack([block, np.where(safe, coarse, block) - block], axis=1)
         for code in np.unique(codes[rows]).tolist():
             part = pair[codes[rows] == code].astype(float)
             # Measured from the first row, a large mean cannot swallow a small variance.
@@ -41,6 +42,5 @@ def is_safe(store: xr.Dataset, position: int) -> bool:
             sums[code] = sums.get(code, 0) + np.stack([part.sum(axis=0), (part**2).sum(axis=0)])
     for code, (total, squares) in sums.items():
         spread, noise = squares - total**2 / np.sum(codes == code)
-        if (noise > TOLERANCE**2 * spread).any():
-            return False
-    return True
+        safe &= noise <= TOLERANCE**2 * spread
+    return safe

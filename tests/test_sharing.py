@@ -77,7 +77,7 @@ def test_pack_names_mistakes_and_does_not_pass_damage_on(small_store, tmp_path):
     xr.testing.assert_identical(stores.open_store(target), small_store)
 
 
-def test_float16_rounds_only_the_layers_that_bear_it(two_sets, tmp_path):
+def test_float16_rounds_only_the_features_that_bear_it(two_sets, tmp_path):
     x = np.random.default_rng(0).normal(size=(300, 4, 256)).astype(np.float32)
     x[5, 1, 0] = 70_000
     x[:, 2, 0] += 2000
@@ -86,14 +86,16 @@ def test_float16_rounds_only_the_layers_that_bear_it(two_sets, tmp_path):
     store = stores.from_arrays(
         x, two_sets[["text", "dataset"]].to_dataframe().reset_index(drop=True)
     )
-    with pytest.warns(ProbestatsWarning, match="layers 1-3, so they are kept exact"):
-        packed = stores.pack(store, tmp_path / "p.zip", float16=True)
+    packed = stores.pack(store, tmp_path / "p.zip", float16=True)
+    np.testing.assert_array_equal(packed["activations"][..., 1:], x[..., 1:].astype(np.float16))
     np.testing.assert_array_equal(packed["activations"][:, 0], x[:, 0].astype(np.float16))
-    np.testing.assert_array_equal(packed["activations"][:, 1:], x[:, 1:])
-    assert packed.attrs["float16_layers"] == [0]
+    np.testing.assert_array_equal(packed["activations"][:, 1:, 0], x[:, 1:, 0])
+    assert packed.attrs["float16_layers"] == [0, 1, 2, 3]
     assert fingerprint(packed) != fingerprint(store)
-    stores.pack(packed, tmp_path / "half.zip", layers=0)
-    assert (tmp_path / "half.zip").stat().st_size < 0.55 * x[:, 0].nbytes
+    assert (tmp_path / "p.zip").stat().st_size < 0.55 * x.nbytes
+    with pytest.warns(ProbestatsWarning, match="100% of the features"):
+        exact = stores.pack(store.isel(layer=[2], feature=[0]), tmp_path / "q.zip", float16=True)
+    assert "float16_layers" not in exact.attrs
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,9 @@ from scipy import stats
 from .scores import t_quantile
 from .units import Units
 
-#: A gap counts as known only as far as it exceeds this many standard errors.
-_KNOWN_BEYOND = 2.0
+#: A gap counts as known only as far as it exceeds this many standard errors; of ten bins, one
+#: often exceeds two by chance.
+_KNOWN_BEYOND = 3.0
 
 Norm = Callable[[np.ndarray], np.ndarray]
 
@@ -93,14 +94,15 @@ def binned_errors(
         if debiased is None:
             bias = (norm(kept * gaps + normals * np.sqrt(observed)) - norm(kept * gaps)).mean()
             debiased = estimate - bias
-        low = float(np.clip(estimate - excess, 0, estimate))
+        pvalue = float((1 + (norm(noise) >= estimate - 1e-12).sum()) / (1 + n_draws))
+        low = float(np.clip(estimate - excess, 0, estimate)) * (pvalue <= 1 - confidence_level)
         return BinnedError(
             estimate,
             low,
             min(float(high), 1),
             float(np.clip(debiased, low, estimate)),
             float(norm(calibrated).mean()),
-            float((1 + (norm(noise) >= estimate - 1e-12).sum()) / (1 + n_draws)),
+            pvalue,
         )
 
     def rms(values: np.ndarray) -> np.ndarray:

@@ -14,6 +14,8 @@ from .causal_figures import plot_dose_response, plot_effects, plot_patching
 from .parts import Finding, Section, picture, subject
 from .wording import MOST_LISTED, limits, opening, passes, with_pvalue
 
+_BROKEN_MASS = 0.5
+
 
 def interventions(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> Section:
     """Show each direction's effect against its controls, and by strength."""
@@ -109,9 +111,13 @@ def _effect_findings(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> li
                 f"{with_pvalue(specificity, digits=3)} among {n_controls})."
             )
         sentence += "".join(_advantages(own)[:MOST_LISTED])
+        before = result["baseline_mass"].item()
+        after = own["estimate"].sel(metric="answer_mass").item()
         caveat = limits(
             [result],
             "There were no controls, and any large push moves the output." * (not n_controls),
+            f"P(true) + P(false) falls from {before:.2f} to {after:.2f}, so the push may only have "
+            "broken the model." * (after < _BROKEN_MASS * before),
             "The model cannot do the task unsteered." * (not result["can_do_task"].item()),
             "For this fitted direction and this prompt.",
         )

@@ -80,9 +80,11 @@ def _source(results: list[xr.Dataset]) -> str:
 def _analysis(results: list[xr.Dataset]) -> str:
     kind = results[0].attrs.get("analysis", "result")
     parameters = [result.attrs.get("parameters", {}) for result in results]
-    intervals, nulls = (
-        _unique(text for r in results if word in r.coords for text in np.ravel(r[word]))
-        for word in ("interval", "null")
+    intervals = _unique(text for result in results for text in np.ravel(result["interval"]))
+    nulls = _unique(
+        re.sub(r"^it(?= is 0)", "the " + re.sub(r"_minus_.*", " difference", metric), null)
+        for result in results
+        for metric, null in zip(np.ravel(result["metric"]), np.ravel(result["null"]), strict=True)
     )
     settings = "; ".join(_unique(map(_settings, parameters)))
     done = _DONE.get(kind, f"We ran the analysis '{kind}'") + f" ({settings})" * bool(settings)

@@ -49,7 +49,7 @@ def probes(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> list[
         target = "the label" if target_of(first) == "label" else f"'{target_of(first)}'"
         score = "AUROC" if np.size(first["layer"]) == 1 else "best-layer AUROC"
         if shown:
-            count = f" in {len(shown)} of {len(members)} data sets" * (len(members) > 1)
+            count = f" in {len(shown)} of {len(members)} {_noun(members)}" * (len(members) > 1)
             sentence = (
                 f"{probe} reads {target} of held-out statements better than chance{count}. "
                 f"Its {score} {_probe_scores(shown)}."
@@ -70,7 +70,7 @@ def probes(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> list[
             "The layer is chosen inside the training folds, and p is the smallest over layers, "
             "adjusted for their number." * (np.size(first["layer"]) > 1),
             "A claim needs both a significant test and an interval above 0.5." * bool(others),
-            "Nothing is adjusted for the number of data sets." * (len(members) > 1),
+            f"Nothing is adjusted for the number of {_noun(members)}." * (len(members) > 1),
         )
         findings.append(Finding(sentence, caveat))
     return findings
@@ -78,6 +78,11 @@ def probes(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> list[
 
 def _sets(result: xr.Dataset) -> str:
     return "+".join(result.attrs["datasets"])
+
+
+def _noun(results: list[xr.Dataset]) -> str:
+    names = [name for result in results for name in result.attrs["datasets"]]
+    return "data sets" if len(names) == len(set(names)) == len(results) else "selections of data"
 
 
 def _task(result: xr.Dataset) -> tuple[str | None, str]:
@@ -190,7 +195,9 @@ def _difference(found: xr.Dataset) -> str:
     def example(marked: np.ndarray) -> str:
         cell = typical(found, marked)
         layer = cell["layer"].item()
-        return f"{'the best layers' if layer < 0 else f'layer {layer}'}: {with_pvalue(cell)}"
+        return (
+            f"{'the best layers' if layer < 0 else f'layer {layer}'}: {with_pvalue(cell, digits=3)}"
+        )
 
     sign, is_nested = np.sign(found["estimate"].to_numpy()), found["layer"].min() < 0
     clauses = [

@@ -155,6 +155,26 @@ def test_an_effect_is_called_special_only_if_it_beats_its_controls():
     bare = told(analysis.effects(outcomes(0.3, 0).query("control_for == ''")))
     assert "There were no controls" in bare
     assert "larger" not in bare
+    broken = outcomes(0.3, 0)
+    broken.loc[broken["strength"] > 0, ["p_true", "p_false"]] *= 0.1
+    assert "falls from 1.00 to 0.10" in told(analysis.effects(broken))
+    assert "falls from" not in special
+
+
+def test_a_patch_counts_only_the_states_that_move_the_answer():
+    rng, pairs = np.random.default_rng(0), np.arange(30).astype(str)
+    moves = np.array([[0, 0], [1, 0], [0, -2]]) + rng.normal(0, 0.1, (30, 3, 2))
+    patches = xr.Dataset(
+        {
+            "true_run": ("pair", rng.normal(2, 0.3, 30)),
+            "false_run": ("pair", np.full(30, -2.0)),
+            "patched": (("pair", "layer", "token"), moves - 2),
+        },
+        {"layer": [0, 1, 2], "token": ["end -1", "+1"]}
+        | {"text": ("pair", pairs), "group": ("pair", pairs), "dataset": ("pair", ["d"] * 30)},
+    )
+    assert re.search("1 of 6 states.*layer 1, token 'end -1'", told(analysis.effects(patches)))
+    assert "is not shown to move" in told(analysis.effects(patches.sel(layer=[0, 2])))
 
 
 def test_several_models_and_stores_are_told_apart():

@@ -51,6 +51,8 @@ def pack(
 
     Every command reads the zip in place, from a disk or a URL.
     """
+    from rich.filesize import decimal
+
     from .. import stores
 
     stores.pack(
@@ -61,7 +63,7 @@ def pack(
         float16=float16,
         overwrite=overwrite,
     )
-    note(f"{output} has {output.expanduser().stat().st_size / 1e6:.1f} MB.")
+    note(f"{output} has {decimal(output.expanduser().stat().st_size)}.")
 
 
 def merge(

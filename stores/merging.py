@@ -104,7 +104,7 @@ def _check_alike(first_name: str, first: xr.Dataset, name: str, part: xr.Dataset
         if set(ours["layers"]) != set(theirs["layers"]):
             ours["layers"], theirs["layers"] = (spell_layers(s["layers"]) for s in (ours, theirs))
         differences = "; ".join(
-            f"{key} is {excerpt(ours.get(key))} and {excerpt(theirs.get(key))}" for key in differing
+            f"{key} is {_shown(ours.get(key))} and {_shown(theirs.get(key))}" for key in differing
         )
         raise StoreError(
             f"{first_name} and {name} do not belong together: {differences}. Extract them with "
@@ -115,6 +115,10 @@ def _check_alike(first_name: str, first: xr.Dataset, name: str, part: xr.Dataset
             f"{name} does not say which model it came from, so nothing shows that the stores "
             "belong together. Import them with model= (--model)."
         )
+
+
+def _shown(setting: object) -> str:
+    return "not set" if setting is None else excerpt(setting)
 
 
 def _check_disjoint(names: Sequence[str], parts: Sequence[xr.Dataset]) -> None:

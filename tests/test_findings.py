@@ -6,12 +6,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 
 from probestats import analysis, report, stores
-from probestats.report import angle_findings, score_findings, sections, wording
+from probestats.report import angle_findings, causal_sections, score_findings, sections, wording
+from probestats.report.parts import Picture
 
 pytestmark = pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
 INTERVAL = r"\[-?\d[\d.]*, -?\d[\d.]*\]"
+
+
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    """Only sentences are read here, and figures would take most of the time."""
+    for module in (sections, causal_sections):
+        monkeypatch.setattr(module, "picture", lambda *_, **__: Picture(Figure(), ""))
 
 
 def planted(directions, *, n=120, seed=0, model="m"):

@@ -21,8 +21,9 @@ def baseline_scores(sample: Sample, scorer: Scorer) -> dict[str, dict[str, Score
         ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", alternate_sign=False
     )
     words = hashed.transform(sample.table["text"])
-    words = words[:, np.unique(words.indices)]
-    model = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", random_state=0)
+    # Scaling the words divides the penalty by 10; scikit-learn is renaming its own option for that.
+    words = words[:, np.unique(words.indices)] * np.sqrt(10)
+    model = LogisticRegression(class_weight="balanced", solver="newton-cg")
     by_text = [model.fit(words[rows], y[rows]).decision_function(words) for rows in splits.train]
     found = {"text": scorer(np.array(by_text), splits)}
     logprob = sample.table.get("logprob")

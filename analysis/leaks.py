@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
-from ..stores.errors import excerpt
+from ..stores.errors import excerpt, listing
 from .kernels.units import Units
 
 _NEGATING = frozenset({"not", "no", "never", "do", "does", "did", "t", "don", "doesn", "didn"})
@@ -40,3 +41,29 @@ def _fact(text: str) -> str:
     """Reduce a statement to its content words, so that it equals its negation."""
     words = (word for word in re.findall(r"\w+(?:-\w+)*", text.casefold()) if word not in _NEGATING)
     return " ".join(sorted(_ANTONYMS.get(word, word).removesuffix("s") for word in words)) or text
+
+
+def ungrouped(table: pd.DataFrame, units: Units) -> list[str]:
+    """Say which data sets have no unit that joins two different statements."""
+    alone = table["text"].groupby(units.codes[:, 0]).transform("nunique").eq(1)
+    names = alone.groupby(table["dataset"], sort=False).all()
+    if units.crossed or not names.any():
+        return []
+    return [
+        f"Rows of {listing(names.index[names])} were taken as independent: no group joins two "
+        "different statements. If some are related, the intervals are too narrow; name what "
+        "relates them with groups= (--group)."
+    ]
+
+
+def cut_groups(table: pd.DataFrame, units: Units, unit: str) -> list[str]:
+    """Say whether the chosen unit parts statements that the store has in one group."""
+    cells = pd.Series(np.unique(units.codes, axis=0, return_inverse=True)[1])
+    parted = cells.groupby(table["group"]).nunique().gt(1)
+    if not parted.any():
+        return []
+    return [
+        f"The unit ({unit}) cuts through {parted.sum()} of the store's groups, such as "
+        f"{excerpt(parted.idxmax())}. If their statements are related, scores are flattered "
+        "and intervals too narrow."
+    ]

@@ -41,7 +41,7 @@ from . import columns
 from .kernels.resampling import N_FOLDS, Splits, cross_validation
 from .kernels.strips import Matrix, Strips, as_index, transformed
 from .kernels.units import Units
-from .leaks import split_twins
+from .leaks import cut_groups, split_twins, ungrouped
 
 Store = xr.Dataset | str | os.PathLike[str]
 Names = str | Sequence[str] | None
@@ -229,12 +229,14 @@ class Sample:
     ) -> Provenance:
         """Describe the sample for `make_result`."""
         origin = {k: self.store.attrs.get(k) for k in ("model", "revision", "n_blocks", *IDENTITY)}
+        versions = self.store.attrs.get("versions") or {}
         return Provenance(
             attributes={
                 **{key: value for key, value in origin.items() if value is not None},
                 "store_fingerprint": fingerprint(self.store)
                 if self.layers
                 else self.store.attrs.get("job"),
+                "run_with": {k: versions[k] for k in ("torch", "transformers") if k in versions},
                 "datasets": self.datasets,
                 "seed": self.parameters.get("rng"),
             },
@@ -388,22 +390,7 @@ def _layers(wanted: Layers, available: list[int]) -> list[int]:
 
 def _note_dependence(sample: Sample) -> None:
     table, units = sample.table, sample.units
-    if not units.crossed:
-        alone = table["text"].groupby(units.codes[:, 0]).transform("nunique").eq(1)
-        ungrouped = alone.groupby(table["dataset"], sort=False).all()
-        if ungrouped.any():
-            sample.caveats.append(
-                f"Rows of {listing(ungrouped.index[ungrouped])} were taken as independent: no "
-                "group joins two different statements. If some are related, the intervals are "
-                "too narrow; name what relates them with groups= (--group)."
-            )
-    cells = pd.Series(np.unique(units.codes, axis=0, return_inverse=True)[1])
-    parted = cells.groupby(table["group"]).nunique().gt(1)
-    if parted.any() and sample.parameters["groups"] is not None:
-        sample.caution(
-            f"The unit ({sample.unit}) cuts through {parted.sum()} of the store's groups, such as "
-            f"{excerpt(parted.idxmax())}. If their statements are related, scores are flattered "
-            "and intervals too narrow."
-        )
-    for message in split_twins(table, units):
+    sample.caveats += ungrouped(table, units)
+    cut = [] if sample.parameters["groups"] is None else cut_groups(table, units, sample.unit)
+    for message in (*cut, *split_twins(table, units)):
         sample.caution(message)

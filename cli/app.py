@@ -17,6 +17,7 @@ from . import (
     causal,
     data,
     eliciting,
+    example,
     knowledge,
     models,
     running,
@@ -37,6 +38,7 @@ app = typer.Typer(
 for command in (
     *(
         studies.demo,
+        example.example,
         running.run,
         data.statements,
         models.extract,

@@ -37,7 +37,7 @@ def title(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> str:
     notes += ["after temperature scaling"] * bool(parameters.get("temperature_scaling"))
     text = " on ".join(filter(None, [what, series(datasets or [""])])) or "predictions"
     model = opening(result.assign_attrs(store_fingerprint=None), everything)
-    return model + text + (f" ({'; '.join(notes)})" if notes else "")
+    return model + text[0].upper() + text[1:] + (f" ({'; '.join(notes)})" if notes else "")
 
 
 def calibration(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> Iterator[Finding]:
@@ -46,7 +46,7 @@ def calibration(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> Iterato
     for name, part in parts:
         ece = part.sel(metric="ece")
         verdict = "miscalibrated" if passes(ece) else "not shown to be miscalibrated"
-        clauses.append(f"{name} is " * bool(name) + f"{verdict} (ECE {with_pvalue(ece)})")
+        clauses.append(f"'{name}' is " * bool(name) + f"{verdict} (ECE {with_pvalue(ece)})")
     yield Finding(
         f"{title(result, everything)}: {'; '.join(clauses)}.",
         limits([result], "An error as large as the upper bound is not ruled out."),

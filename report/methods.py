@@ -27,6 +27,13 @@ _DONE = {
     "erase": "Probes were refitted after linear erasure (LEACE) fitted on the training folds",
     "effects": "The effects of interventions on the answers were paired by statement",
     "patching": "Single states were patched from true into false statements' runs",
+    "calibration": "Stated probabilities were scored against outcomes, in equal-count bins",
+    "p_ik": "P(IK) was a ridge logistic probe on frozen activations with soft labels, with its "
+    "penalty and layer chosen inside the training folds",
+    "context_effects": "P(IK) was compared on the same questions with and without added text",
+    "compare_predictors": "Predictors of a right answer were compared on the same answers",
+    "self_knowledge": "Each model's P(IK) was scored on its own and on the other's successes",
+    "disagreement": "Out-of-fold probes were compared with the model's own answers",
     "few_shot": "The model's own answers were cut at each data set's median",
 }
 _CENTRING = {
@@ -70,6 +77,7 @@ def _source(results: list[xr.Dataset]) -> str:
         "token": token + f" of the {attrs.get('span')}" * bool(attrs.get("span")),
     }
     details = [words for key, words in settings.items() if attrs.get(key)]
+    details += [f"{name} {number}" for name, number in attrs.get("run_with", {}).items()]
     if layers:
         spelled = spell_layers(layers).replace(",", ", ")
         details.append(f"layer{'s' * (len(layers) > 1)} {spelled}, counted from 0")

@@ -216,7 +216,7 @@ def test_the_command_prints_saves_and_reports(tmp_path, cli):
     expected = analysis.calibration(tmp_path / "p.csv", by="kind")
     xr.testing.assert_allclose(stores.open_store(tmp_path / "r.zarr"), expected)
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert "&lt;b&gt;a is not shown to be miscalibrated" in page
+    assert "&lt;b&gt;a&#39; is not shown to be miscalibrated" in page
 
 
 def test_scaling_by_fold_does_not_break_ties():

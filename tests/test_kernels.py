@@ -51,9 +51,8 @@ def everything(y):
 def sklearn_logistic(x, y, penalty, weights=None):
     weights = np.ones(len(y)) if weights is None else weights
     balanced = weights / np.bincount(y, weights)[y] / 2
-    return LogisticRegression(C=1 / penalty, solver="newton-cholesky", tol=1e-10).fit(
-        x, y, sample_weight=balanced
-    )
+    model = LogisticRegression(solver="newton-cholesky", tol=1e-10)
+    return model.fit(x, y, sample_weight=balanced / penalty)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -53,8 +53,9 @@ def test_the_soft_fit_is_weighted_logistic_regression():
     fits = fit_soft(x, q, np.ones(150, dtype=bool), splits)
     variance, gaps = x.var(axis=0).sum(), []
     for penalty in 10.0 ** -np.arange(8):
-        model = LogisticRegression(C=1 / (150 * penalty * variance), tol=1e-10)
-        model.fit(np.vstack([x, x]), np.repeat([1, 0], 150), sample_weight=np.append(q, 1 - q))
+        weights = np.append(q, 1 - q) / (150 * penalty * variance)
+        model = LogisticRegression(tol=1e-10)
+        model.fit(np.vstack([x, x]), np.repeat([1, 0], 150), sample_weight=weights)
         gaps.append(np.abs(model.decision_function(x) - fits.logits(x)[0]).max())
     assert min(gaps) < 1e-3
     # A fold's own labels reach neither its fit nor its penalty.

@@ -10,6 +10,7 @@ built-in data sets are cut short. A comment on the line before a block changes w
 A block that is itself inside a comment runs too, and can set up what a page takes for granted.
 """
 
+import importlib
 import os
 import re
 import shlex
@@ -35,6 +36,11 @@ PAGES = {
     "docs/own-concept.md": 2,
     "docs/report.md": 2,
     "docs/results.md": 2,
+    "docs/extraction.md": 7,
+    "docs/interventions.md": 4,
+    "docs/questions.md": 2,
+    "docs/calibration.md": 2,
+    "docs/studies.md": 2,
 }
 BLOCK = re.compile(
     r"(?:^ *<!-- (?P<marker>not run|file): (?P<value>[^\n]+?) -->\n+)?"
@@ -99,6 +105,29 @@ def test_the_examples_run(page, cli, short_data, tmp_path, monkeypatch):
     for name in set(MODEL_NAME.findall(text)):
         tiny.save(Path(name), num_hidden_layers=PAGES[page], max_position_embeddings=1024)
     assert run_page(text, str(ROOT / page), cli) > 0
+
+
+def test_no_page_with_examples_is_left_out():
+    pages = {
+        f"docs/{path.name}": path.read_text(encoding="utf-8") for path in ROOT.glob("docs/*.md")
+    }
+    runnable = {
+        name
+        for name, text in pages.items()
+        for block in BLOCK.finditer(text)
+        if block["marker"] is None
+        and (block["language"] == "python" or re.search("^probestats ", block["code"], re.M))
+    }
+    assert runnable | {"README.md"} == set(PAGES)
+
+
+def test_the_api_page_lists_every_public_name_and_no_other():
+    sections = (ROOT / "docs/api.md").read_text(encoding="utf-8").split("## `")[1:]
+    assert len(sections) == 5
+    for section in sections:
+        cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
+        public = importlib.import_module(section.partition("`")[0]).__all__
+        assert sorted(re.findall(r"`(\w+)`", cells)) == sorted(public)
 
 
 def test_a_broken_example_fails_unless_it_is_marked(cli, tmp_path, monkeypatch):

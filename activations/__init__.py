@@ -11,9 +11,10 @@ if _absent := [name for name in ("torch", "transformers", "accelerate") if not _
 
 from .eliciting import elicit
 from .extraction import extract
+from .importing import import_torch
 from .intervening import intervene
 from .patching import patch
 from .value_head import train_head
 from .writing import likely
 
-__all__ = ["elicit", "extract", "intervene", "likely", "patch", "train_head"]
+__all__ = ["elicit", "extract", "import_torch", "intervene", "likely", "patch", "train_head"]

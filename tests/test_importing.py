@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 from probestats import stores
-from probestats.activations.importing import import_torch
+from probestats.activations import import_torch
 from probestats.stores import ProbestatsError
 from probestats.stores.tensors import read_tensors
 

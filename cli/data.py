@@ -60,7 +60,7 @@ def info(
         facts["size"] = f"{size / 1e6:.1f} MB"
     if datasets is not None:
         stored = f"{facts.pop('rows_committed')} of {facts['sizes']['statement']} statements"
-        unfinished = f"UNFINISHED, {stored}; run the same extract command again to resume"
+        unfinished = f"UNFINISHED, {stored}; run the same command again to resume"
         facts["state"] = "complete" if facts.pop("complete") else unfinished
         facts["layers"] = spell_layers(facts["layers"])
     for key, value in facts.items():

@@ -64,7 +64,7 @@ def open_store(
     hint = " To use its finished data sets meanwhile: open_store(..., finished_only=True)."
     raise StoreError(
         f"{name} is unfinished: {committed} of {len(names)} statements are stored (incomplete: "
-        f"{listing(pd.unique(names[committed:]))}). Run the same extract command again to "
+        f"{listing(pd.unique(names[committed:]))}). Run the same command again to "
         f"resume.{hint if finished else ''}"
     )
 

@@ -41,6 +41,7 @@ PAGES = {
     "docs/questions.md": 2,
     "docs/calibration.md": 2,
     "docs/studies.md": 2,
+    "docs/sharing.md": 2,
 }
 BLOCK = re.compile(
     r"(?:^ *<!-- (?P<marker>not run|file): (?P<value>[^\n]+?) -->\n+)?"

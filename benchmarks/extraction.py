@@ -21,7 +21,6 @@ from probestats import activations, statements
 
 TOLERANCE = 1e-4
 PAPERS_BATCH, BATCHES = 25, (12, 25, 50, 100)
-N_SENTENCES = 300
 #: From a batch of texts to its (statement, layer, feature) activations.
 Reader = Callable[[list[str]], torch.Tensor]
 
@@ -117,10 +116,10 @@ def lines(source: str = "cities") -> Iterator[Line]:
 
 
 def free_text() -> list[str]:
-    """Draw sentences from the language reference that comes with Python."""
+    """Shuffle the plain sentences of the language reference that comes with Python."""
     prose = " ".join(" ".join(topics.values()).split())
-    sentences = sorted(set(re.findall(r"(?<=\. )[A-Z][a-z ,]{30,160}\.", prose)))
-    return np.random.default_rng(0).permutation(sentences)[:N_SENTENCES].tolist()
+    sentences = sorted(set(re.findall(r"(?<=\. )[A-Z][A-Za-z ,()-]{30,200}\.(?= [A-Z])", prose)))
+    return np.random.default_rng(0).permutation(sentences).tolist()
 
 
 def _lmprobe() -> Reader:

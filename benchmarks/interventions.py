@@ -9,36 +9,43 @@ import numpy as np
 import pandas as pd
 import torch
 from timing import SMALL_MODEL, Line, timed
-from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 
 from probestats import activations, analysis, statements
 
 STRENGTHS = np.linspace(0.1, 1.9, 19)  # With the baseline, 20 conditions.
+#: Every condition costs the plain way the same, so it runs every fourth, and is scaled up.
+COMPARED = slice(3, None, 4)
 N_STATEMENTS, BATCH = 24, 8
 TOLERANCE = 1e-4
 
 
 def plain_sweep(
     model: PreTrainedModel,
-    name: str,
+    tokenizer: PreTrainedTokenizerBase,
     table: pd.DataFrame,
     shots: pd.DataFrame,
     push: np.ndarray,
     layers: range,
 ) -> np.ndarray:
     """Run whole prompts per condition: sorted by length, with the head at the last token only."""
-    tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
     opening = "".join(f"{s.text} This statement is: {bool(s.label)}\n" for s in shots.itertuples())
     prompts = [f"{opening}{text} This statement is:" for text in table["text"]]
     answers = [tokenizer.encode(word, add_special_tokens=False)[0] for word in (" True", " False")]
     after = len(tokenizer.encode(" This statement is:", add_special_tokens=False))
     order = np.argsort([len(ids) for ids in tokenizer(prompts).input_ids], kind="stable")
-    found = np.empty((1 + len(STRENGTHS), len(table), 2))
+    strengths = [0, *STRENGTHS][COMPARED]
+    found = np.empty((len(strengths), len(table), 2))
     for rows in np.array_split(order, len(order) // BATCH):
         inputs = tokenizer([prompts[row] for row in rows], padding=True, return_tensors="pt")
         positions = (inputs["attention_mask"].cumsum(dim=1) - 1).clamp(min=0)
         signs = 1 - 2.0 * table["label"].to_numpy()[rows]
-        for number, strength in enumerate([0, *STRENGTHS]):
+        for number, strength in enumerate(strengths):
             added = torch.tensor(strength * np.outer(signs, push), dtype=torch.float32)[:, None]
 
             def hook(
@@ -89,7 +96,9 @@ def lines(name: str = SMALL_MODEL) -> Iterator[Line]:
         )
         ours, outcomes = timed(sweep)
     push = probe["direction"].to_numpy()[0]
-    plain, expected = timed(partial(plain_sweep, model, name, table, shots, push, layers))
-    found = np.column_stack([outcomes["p_true"], outcomes["p_false"]]).reshape(expected.shape)
-    work, gap = f"Intervention sweep, {len(expected)} conditions", np.abs(found - expected).max()
+    tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
+    plain, expected = timed(partial(plain_sweep, model, tokenizer, table, shots, push, layers))
+    found = np.column_stack([outcomes["p_true"], outcomes["p_false"]]).reshape(-1, len(table), 2)
+    work, plain = f"Intervention sweep, {len(found)} conditions", plain * len(found) / len(expected)
+    gap = np.abs(found[COMPARED] - expected).max()
     yield Line(work, "Full prompts with plain hooks", plain, ours, 10, gap, TOLERANCE)

@@ -29,7 +29,7 @@ from probestats.analysis.kernels.units import Units
 
 N_RESAMPLES = 2000
 #: Baselines that take the same time for every resample are run on this many, and scaled up.
-N_REFITS, N_PERMUTATIONS = 200, 400
+N_REFITS, N_PERMUTATIONS = 200, 200
 N_EXACT = 16
 LEAST_COSINE = 0.9999
 
@@ -83,9 +83,9 @@ def mass_mean_bootstrap(layer: Layer) -> Iterator[Line]:
     settings = itertools.product((1, 4, 16), "CF")
     best = min(settings, key=lambda setting: timed(partial(by_scipy, 64, *setting))[0])
     theirs, expected = timed(partial(by_scipy, N_RESAMPLES, *best))
-    # Two standard errors from 2,000 draws each differ by 2.2%, as a root mean square.
+    # Standard errors from two sets of 2,000 draws differ by 2.2%; the tolerance is three times it.
     gap = np.sqrt(np.mean((errors / expected - 1) ** 2))
-    yield Line(work, f"`scipy.stats.bootstrap`, batch {best[0]}", theirs, ours, 25, gap, 0.04)
+    yield Line(work, f"`scipy.stats.bootstrap`, batch {best[0]}", theirs, ours, 25, gap, 0.07)
     expected = np.sqrt(np.mean((directions - full.directions) ** 2, axis=0))
     gap = np.abs(errors / expected - 1).max()
     yield Line(work, "The bare float32 matrix product", bare, ours, 0.5, gap, 1e-3)
@@ -106,6 +106,10 @@ class MeanDifference(ClassifierMixin, BaseEstimator):
     def decision_function(self, x: np.ndarray) -> np.ndarray:
         """Score rows."""
         return x @ self.direction_ - self.midpoint_ @ self.direction_
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        """Classify rows."""
+        return (self.decision_function(x) > 0).astype(int)
 
 
 def permutation_test(layer: Layer) -> Line:

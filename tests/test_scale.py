@@ -7,6 +7,7 @@ import socket
 import tempfile
 import tracemalloc
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ import xarray as xr
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from probestats import analysis, stores
-from probestats.analysis import World, parallel, simulate
+from probestats.analysis import World, cluster, parallel, simulate
 from probestats.analysis.kernels import strips
 from probestats.analysis.kernels.strips import Strips
 from probestats.analysis.parallel import map_layers
@@ -140,8 +141,8 @@ def client():
     with (
         distributed.LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as connection,
+        ) as local,
+        distributed.Client(local, set_as_default=False) as connection,
     ):
         yield connection
 
@@ -172,6 +173,12 @@ def test_what_a_cluster_cannot_read_is_an_error(saved, client, small_store, tmp_
     next((tmp_path / "store.zarr" / "activations" / "c" / "0" / "1").iterdir()).unlink()
     with pytest.raises(StoreError, match="missing"):
         analysis.pca(opened, workers=client)
+
+
+def test_workers_of_another_version_are_refused(saved, client, monkeypatch):
+    monkeypatch.setattr(cluster, "metadata", SimpleNamespace(version=lambda _: "0.0.1"))
+    with pytest.raises(ProbestatsError, match=r"A Dask worker has probestats .*, not 0\.0\.1"):
+        analysis.pca(saved, workers=client)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(saved):

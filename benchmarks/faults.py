@@ -114,7 +114,7 @@ OPERATIONS: dict[str, tuple[Callable[[Path, Tell], object], Callable[..., object
     "merge": (merge, stores.save),
     "save": (lambda path, _: stores.save(truth(), path, overwrite=True), stores.save),
     "pack": (lambda path, _: stores.pack(truth(), path, overwrite=True), stores.pack),
-    "annotate": (
+    "add-columns": (
         lambda path, _: stores.add_columns(path, {"label": 1 - old()["label"]}, overwrite=True),
         stores.save,
     ),

@@ -303,7 +303,7 @@ def compare(
     show(result, format, output, overwrite)
 
 
-def apply(
+def apply_probe(
     probe: Annotated[Path, Argument(help="From 'probe -o' or 'probe --directions'.")],
     store: o.Store,
     target: Annotated[

@@ -47,7 +47,7 @@ for command in (
         studies.analyze,
     ),
     *(analyses.pca, analyses.probe, analyses.transfer, analyses.cosine, analyses.alignment),
-    *(analyses.decompose, analyses.erase, analyses.compare, analyses.apply),
+    *(analyses.decompose, analyses.erase, analyses.compare, analyses.apply_probe),
     *(causal.intervene, causal.patch, causal.effects),
     *eliciting.COMMANDS,
     *knowledge.COMMANDS,

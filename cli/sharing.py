@@ -147,7 +147,7 @@ def import_(
     note_contents(output, store)
 
 
-def annotate(
+def add_columns(
     store: Annotated[Path, Argument(help="A finished store's folder.", metavar="STORE")],
     file: Annotated[
         str, Argument(help="A table of statements with the new columns.", metavar="FILE")
@@ -213,4 +213,4 @@ def _column(table: "pd.DataFrame", name: str, file: str) -> "pd.Series":
 
 import_.__name__ = "import"
 
-COMMANDS = (verify, pack, merge, import_, annotate)
+COMMANDS = (verify, pack, merge, import_, add_columns)

@@ -212,5 +212,5 @@ def _check_labels(tensors: Mapping[str, Tensor], file: Path, rows: pd.DataFrame)
             raise ProbestatsError(
                 f"{file} has labels of its own, and {len(differing)} differ from the table's, "
                 f"first at {excerpt(rows['text'][differing[0]])}. Put the table in the order of "
-                "the arrays. To change labels, import first and then use 'probestats annotate'."
+                "the arrays. To change labels, import first and then use 'probestats add-columns'."
             )

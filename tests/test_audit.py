@@ -27,7 +27,7 @@ SLICE = [
     ("logistic", "tiny", 60),
     ("lda", "tiny", 60),
     ("ttpd", "tiny", 30),
-    ("ccs", "noise", 20),
+    ("ccs", "noise", 40),
     ("effects", "heavy-clustered", 40),
     ("patching", "heavy-clustered", 100),
     ("calibration", "heavy-clustered", 40),

@@ -58,7 +58,7 @@ def test_analyze_needs_no_torch_and_writes_results_tables_and_a_report(path, top
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.strip() == str(tmp_path / "report.html")
-    names = {file.stem for file in (tmp_path / "tables").iterdir()}
+    names = {file.stem for file in (tmp_path / "tables").iterdir() if "overview" not in file.stem}
     assert names == {file.stem for file in (tmp_path / "results").iterdir()}
     assert {
         "pca_topic0",
@@ -126,7 +126,13 @@ def test_saved_probes_are_compared_applied_and_planned_with(cli, path, tmp_path)
     assert (
         r"\toprule"
         in cli(
-            "apply", tmp_path / "a.safetensors", path, "--datasets", "topic1", "--format", "latex"
+            "apply-probe",
+            tmp_path / "a.safetensors",
+            path,
+            "--datasets",
+            "topic1",
+            "--format",
+            "latex",
         )[1]
     )
     assert "groups_for_width" in cli("power", path, "--width", 0.02, "--datasets", "topic0")[1]

@@ -188,7 +188,7 @@ def test_a_column_is_matched_by_text_and_no_activations_are_rewritten(
     rows = [f"row {i};{'big' if is_big[i] else 'small'}" for i in range(299, 9, -1)]
     (tmp_path / "more.csv").write_text("\n".join(["Statement;Size", *rows, "row 9;"]))
     status, _, err = cli(
-        "annotate", saved, tmp_path / "more.csv", "--column", "size", "--positive", "big"
+        "add-columns", saved, tmp_path / "more.csv", "--column", "size", "--positive", "big"
     )
     assert (status, "9 of the store's 300" in err) == (0, True)
     found = stores.open_store(saved)

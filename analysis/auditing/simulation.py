@@ -102,7 +102,7 @@ class Draw:
         ]
         spreads = np.sqrt(directions**2 @ self.variances)[:, None, None] * self._scales + 1e-300
         means, spreads = np.broadcast_arrays(means, spreads)
-        shares = np.broadcast_to(np.outer(tests.sum(axis=1), sizes)[..., None], means.shape)
+        shares = np.broadcast_to(np.outer(tests.mean(axis=1), sizes)[..., None], means.shape)
         (m0, s0, w0), (m1, s1, w1) = (
             [values[:, cells[:, 0] == label].ravel() for values in (means, spreads, shares)]
             for label in (0, 1)

@@ -137,7 +137,7 @@ def growth() -> Iterator[str]:
             for function in (analysis.probe, analysis.cosine, analysis.pca):
                 calls = [partial(function, path, memory=memory) for path in paths]
                 name = f"`{function.__name__}`" + (f", `memory={memory}`" if memory else "")
-                yield _growth(name, measured(calls[0], 3), measured(calls[1]))
+                yield _growth(name, *(measured(call, repeats=3) for call in calls))
         calls = [partial(extract, Path(folder, f"extracted{size}"), size) for size in SIZES]
         yield _growth("`extract`, 4 layers", *map(measured, calls))
 

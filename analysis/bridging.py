@@ -12,7 +12,7 @@ from xarray.core import indexing
 
 from ..stores.directions import check_origin
 from ..stores.errors import ProbestatsError, spell_layers
-from ..stores.schema import DIMS, UNLABELLED, table_of
+from ..stores.schema import DIMS, UNLABELLED, fingerprint, table_of
 from ..stores.table import concat_tables
 from .cluster import Workers
 from .cosines import alignment
@@ -75,7 +75,7 @@ def p_ik_alignment(
         {"layer": common} | {name: ("statement", table[name].to_numpy()) for name in table},
         sides[0].attrs,
     )
-    return alignment(
+    result = alignment(
         joined,
         layers=layers,
         confidence_level=confidence_level,
@@ -83,6 +83,11 @@ def p_ik_alignment(
         workers=workers,
         memory=memory,
     )
+    parameters = result.attrs["parameters"] | {
+        "truth_datasets": tables[0]["dataset"].unique().tolist(),
+        "p_ik_store": fingerprint(sides[1]),
+    }
+    return result.assign_attrs(store_fingerprint=fingerprint(sides[0]), parameters=parameters)
 
 
 class _Stacked(BackendArray):

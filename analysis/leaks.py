@@ -11,6 +11,8 @@ import pandas as pd
 from ..stores.errors import excerpt, listing
 from .kernels.units import Units
 
+#: Operators count as words: "3 + 6" and "3 * 6" are different facts.
+_WORD = re.compile(r"\w+(?:-\w+)*|(?<=\d) ?[-+*/^] ?(?=\d)")
 _NEGATING = frozenset({"not", "no", "never", "do", "does", "did", "t", "don", "doesn", "didn"})
 _ANTONYMS = {"smaller": "larger", "less": "more", "isn": "is", "aren": "are", "have": "has"}
 
@@ -39,7 +41,7 @@ def split_twins(table: pd.DataFrame, units: Units) -> Iterator[str]:
 
 def _fact(text: str) -> str:
     """Reduce a statement to its content words, so that it equals its negation."""
-    words = (word for word in re.findall(r"\w+(?:-\w+)*", text.casefold()) if word not in _NEGATING)
+    words = (word for word in _WORD.findall(text.casefold()) if word not in _NEGATING)
     return " ".join(sorted(_ANTONYMS.get(word, word).removesuffix("s") for word in words)) or text
 
 

@@ -95,9 +95,10 @@ def _contexts(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> Se
                 0.0,
             )
             for metric in result["metric"].values
+            if result["estimate"].sel(metric=metric, minus=first).notnull().any()
         ]
         caption = f"{say.title(result, everything)}. Changes are from the condition '{first}'."
-        pictures.append(_forests(views, caption))
+        pictures += [_forests(views, caption)] if views else []
     return Section(
         "Does P(IK) rise with a source or a hint?",
         "The same questions are asked with text added to the prompt. P(IK) was trained without "

@@ -16,7 +16,7 @@ import xarray as xr
 from ..stores.errors import ProbestatsError
 from ..stores.folder import PathLike, check_free, resolve, write_file
 from ..stores.result import check_result
-from . import explorer, exporting, images, methods, sections, tables
+from . import explorer, exporting, images, knowledge_findings, methods, sections, tables
 from .parts import basis_of
 from .wording import opening, short_subject, spans
 
@@ -137,6 +137,8 @@ def _caveats(results: list[xr.Dataset]) -> list[str]:
 
 def _name(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> str:
     kind = result.attrs.get("analysis", "result")
+    if kind in ("calibration", "compare_predictors", "p_ik", "context_effects"):
+        return f"{kind}: {knowledge_findings.title(result, everything)}"
     method = str(result.attrs.get("parameters", {}).get("method") or "").replace("_", "-")
     data = "+".join(basis_of(result)) if kind == "pca" else short_subject(result)
     return opening(result, everything) + f"{method} {kind}".strip() + f" on {data}" * bool(data)

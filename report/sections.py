@@ -169,10 +169,15 @@ def _alignments(results: list[xr.Dataset], everything: Sequence[xr.Dataset]) -> 
     pictures, findings, rows = [], [], []
     for result in results:
         names, start = result["dataset_a"].to_numpy().tolist(), opening(result, everything)
-        twins = [(name, f"neg_{name}") for name in names if f"neg_{name}" in names]
-        pairs = list(itertools.combinations(names, 2))
+        # Beside P(IK), pairs of sets of statements would only repeat their own alignment.
+        truth = set(result.attrs.get("parameters", {}).get("truth_datasets", ()))
+        pairs = [pair for pair in itertools.combinations(names, 2) if not set(pair) <= truth]
+        negations = {name: f"neg_{name}" for name in names if f"neg_{name}" in names}
+        twins = [pair for pair in negations.items() if not set(pair) <= truth]
         others = [pair for pair in pairs if pair not in twins and pair[::-1] not in twins]
-        affirmative = [pair for pair in others if not set(pair) & set(dict(twins).values())]
+        affirmative = [pair for pair in others if not set(pair) & set(negations.values())]
+        if not pairs:
+            continue
         drawn = [some[:_MOST_CURVES] for some in (twins, affirmative) if some]
         caption = start + _cosine_caption(result)
         if (count := sum(map(len, drawn))) < len(pairs):

@@ -467,6 +467,13 @@ def test_leaks_are_warned_of():
         analysis.probe(store, target="negated", n_resamples=0)
 
 
+def test_sums_with_other_operators_are_not_near_duplicates():
+    texts = [f"{a} {sign} 30 is large." for a in range(12) for sign in "+-*"]
+    table = pd.DataFrame({"text": texts, "label": np.arange(36) % 2})
+    store = stores.from_arrays(np.random.default_rng(0).standard_normal((36, 1, 4)), table)
+    assert not any("same words" in caveat for caveat in analysis.pca(store).attrs["caveats"])
+
+
 def test_few_groups_and_few_permutations_are_warned_of(small_store):
     with pytest.warns(ProbestatsWarning, match="has 8 groups"):
         analysis.probe(small_store.isel(statement=slice(16)), n_resamples=0)

@@ -11,6 +11,7 @@ from probestats import analysis, report, stores
 from probestats.analysis.kernels.forecasts import plain_folds
 from probestats.analysis.kernels.soft import fit_soft
 from probestats.analysis.kernels.units import Units
+from probestats.report.knowledge_sections import BUILDERS
 from probestats.stores import ProbestatsError, ProbestatsWarning
 
 N, WIDTH = 240, 10
@@ -156,6 +157,23 @@ def test_the_directions_of_truth_and_p_ik_are_compared_across_stores(tmp_path):
     assert cell["pvalue_same"].sel(metric="cosine") < 0.05
     with pytest.raises(ProbestatsError, match="means nothing elsewhere"):
         analysis.p_ik_alignment(store, statements("b"))
+
+
+def test_the_report_takes_the_alignment_with_p_ik_as_part_of_the_truth_store(tmp_path):
+    truth = statements()
+    names = np.where(np.arange(truth.sizes["statement"]) < 100, "facts", "neg_facts")
+    truth = truth.assign_coords(dataset=("statement", names))
+    results = [analysis.alignment(truth), analysis.p_ik_alignment(questions(), truth)]
+    page = report.write(results, tmp_path / "r.html").read_text(encoding="utf-8")
+    assert page.count(">facts and neg_facts<") == page.count(">facts and P(IK) on hard<") == 1
+
+
+def test_contexts_that_were_not_sampled_get_no_empty_panel(known):
+    shares = known["share_correct"].where(known["condition"] == "none")
+    for data, n_panels in ((known, 2), (known.assign_coords(share_correct=shares), 1)):
+        result = analysis.context_effects(data)
+        (drawn,) = BUILDERS["context_effects"]([result], [result]).pictures
+        assert len(drawn.figure.axes) == n_panels
 
 
 def test_a_task_that_is_never_answered_has_no_auroc():

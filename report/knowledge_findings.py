@@ -35,7 +35,7 @@ def title(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> str:
     datasets = [name for name in result.attrs.get("datasets", ()) if name != "data"]
     notes = [f"P(IK) as a {form}"] * bool(form)
     notes += ["after temperature scaling"] * bool(parameters.get("temperature_scaling"))
-    text = " on ".join(filter(None, [what, series(datasets or [""])])) or "predictions"
+    text = (what + f" on {series(datasets)}" if datasets else what or "predictions").strip()
     model = opening(result.assign_attrs(store_fingerprint=None), everything)
     return model + text[0].upper() + text[1:] + (f" ({'; '.join(notes)})" if notes else "")
 

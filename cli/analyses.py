@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from . import options as o
-from .output import check_outputs, show
+from .output import Outputs, check_file
 from .resources import Memory, Scheduler, resources
 
 
@@ -25,6 +25,7 @@ def pca(
     workers: o.Workers = None,
     scheduler: Scheduler = None,
     memory: Memory = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -32,7 +33,7 @@ def pca(
     """Principal components, with held-out explained variance."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     rows = o.selection(datasets, layers, group, confidence_level)
     result = analysis.pca(
         store,
@@ -43,7 +44,7 @@ def pca(
         **resources(workers, scheduler, memory),
         **rows,
     )
-    show(result, format, output, overwrite)
+    outputs.show(result)
 
 
 def probe(
@@ -63,6 +64,7 @@ def probe(
     workers: o.Workers = None,
     scheduler: Scheduler = None,
     memory: Memory = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -70,7 +72,8 @@ def probe(
     """Held-out accuracy and AUROC of a linear probe, by layer."""
     from .. import analysis, stores
 
-    check_outputs(overwrite, store=output, file=directions)
+    outputs = Outputs(format, output, html, overwrite)
+    check_file(directions, overwrite)
     rows = o.selection(datasets, layers, group, confidence_level)
     result = analysis.probe(
         store,
@@ -84,7 +87,7 @@ def probe(
     )
     if directions is not None:
         stores.save_directions(result, directions, overwrite=overwrite)
-    show(result, format, output, overwrite)
+    outputs.show(result)
 
 
 def transfer(
@@ -110,6 +113,7 @@ def transfer(
     workers: o.Workers = None,
     scheduler: Scheduler = None,
     memory: Memory = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -117,7 +121,7 @@ def transfer(
     """Fit a probe on some data sets and score it on others."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     rows = o.selection(datasets, layers, group, confidence_level)
     result = analysis.transfer(
         store,
@@ -131,7 +135,7 @@ def transfer(
         **resources(workers, scheduler, memory),
         **rows,
     )
-    show(result, format, output, overwrite)
+    outputs.show(result)
 
 
 def cosine(
@@ -151,6 +155,7 @@ def cosine(
     workers: o.Workers = None,
     scheduler: Scheduler = None,
     memory: Memory = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -158,7 +163,7 @@ def cosine(
     """The target's direction against those of correlated features."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     rows = o.selection(datasets, layers, group, confidence_level)
     result = analysis.cosine(
         store,
@@ -171,7 +176,7 @@ def cosine(
         **resources(workers, scheduler, memory),
         **rows,
     )
-    show(result, format, output, overwrite)
+    outputs.show(result)
 
 
 def alignment(
@@ -188,6 +193,7 @@ def alignment(
     workers: o.Workers = None,
     scheduler: Scheduler = None,
     memory: Memory = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -195,7 +201,7 @@ def alignment(
     """The cosine between the directions of data sets."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     rows = o.selection(datasets, layers, group, confidence_level)
     result = analysis.alignment(
         store,
@@ -207,7 +213,7 @@ def alignment(
         **resources(workers, scheduler, memory),
         **rows,
     )
-    show(result, format, output, overwrite)
+    outputs.show(result)
 
 
 def decompose(
@@ -224,6 +230,7 @@ def decompose(
     workers: o.Workers = None,
     scheduler: Scheduler = None,
     memory: Memory = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -231,7 +238,7 @@ def decompose(
     """General and polarity-dependent directions, tested on held-out topics."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     rows = o.selection(datasets, layers, group, confidence_level)
     result = analysis.decompose(
         store,
@@ -243,7 +250,7 @@ def decompose(
         **resources(workers, scheduler, memory),
         **rows,
     )
-    show(result, format, output, overwrite)
+    outputs.show(result)
 
 
 def erase(
@@ -260,6 +267,7 @@ def erase(
     workers: o.Workers = None,
     scheduler: Scheduler = None,
     memory: Memory = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -267,7 +275,7 @@ def erase(
     """Probe scores before and after a confound is linearly erased."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     rows = o.selection(datasets, layers, group, confidence_level)
     result = analysis.erase(
         store,
@@ -279,16 +287,17 @@ def erase(
         **resources(workers, scheduler, memory),
         **rows,
     )
-    show(result, format, output, overwrite)
+    outputs.show(result)
 
 
 def compare(
-    first: Annotated[Path, Argument(help="A result saved by 'probe -o'.")],
-    second: Annotated[Path, Argument(help="Another, on the same statements.")],
+    first: Annotated[str, Argument(help="A result saved by 'probe -o'.")],
+    second: Annotated[str, Argument(help="Another, on the same statements.")],
     layers: Annotated[
         str | None, Option(help="Such as 12,14-20; or 'best'.", metavar="LIST")
     ] = None,
     confidence_level: o.Level = 0.95,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -296,15 +305,15 @@ def compare(
     """The paired difference between two probes, or two models."""
     from .. import analysis, stores
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     sides = stores.open_store(first), stores.open_store(second)
     chosen = layers if layers == "best" else o.layer_list(layers)
     result = analysis.compare(*sides, layers=chosen, confidence_level=confidence_level)
-    show(result, format, output, overwrite)
+    outputs.show(result)
 
 
 def apply_probe(
-    probe: Annotated[Path, Argument(help="From 'probe -o' or 'probe --directions'.")],
+    probe: Annotated[str, Argument(help="From 'probe -o' or 'probe --directions'.")],
     store: o.Store,
     target: Annotated[
         str | None, Option(help="By default the probe's own.", metavar="COLUMN")
@@ -313,6 +322,7 @@ def apply_probe(
     layers: o.Layers = None,
     group: o.Group = None,
     confidence_level: o.Level = 0.95,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -320,6 +330,6 @@ def apply_probe(
     """Score a store with a saved probe; -o keeps each statement's score."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     rows = o.selection(datasets, layers, group, confidence_level)
-    show(analysis.apply_probe(probe, store, target=target, **rows), format, output, overwrite)
+    outputs.show(analysis.apply_probe(probe, store, target=target, **rows))

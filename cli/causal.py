@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 from typer import Argument, BadParameter, Option
 
 from . import options as o
-from .output import check_outputs, note, show
+from .output import Outputs, note, show
 
 _T = TypeVar("_T")
 
@@ -29,7 +29,7 @@ def intervene(
             metavar="PATH",
         ),
     ] = None,
-    store: Annotated[Path | None, Option(help="The store that the directions came from.")] = None,
+    store: Annotated[str | None, Option(help="The store that the directions came from.")] = None,
     layer: Annotated[
         int | None, Option(help="The direction's layer. By default the last edited.")
     ] = None,
@@ -212,7 +212,7 @@ def patch(
 
 def effects(
     outcomes: Annotated[
-        Path,
+        str,
         Argument(help="A store from intervene or patch, or a CSV file.", metavar="FILE_OR_STORE"),
     ],
     few_shot: Annotated[
@@ -220,22 +220,18 @@ def effects(
     ] = False,
     group: o.Group = None,
     confidence_level: o.Level = 0.95,
-    html: Annotated[
-        Path | None, Option("--report", help="Also write an HTML report.", metavar="FILE")
-    ] = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Test the outcomes of interventions. Needs no model."""
-    from .. import analysis, report
+    from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     run = analysis.few_shot if few_shot else analysis.effects
     result = run(outcomes, groups=o.names(group) or "group", confidence_level=confidence_level)
-    if html is not None:
-        report.write(result, html, overwrite=overwrite)
-    show(result, format, output, overwrite)
+    outputs.show(result)
 
 
 def _numbers(spelled: str, kind: Callable[[str], _T], option: str) -> list[_T]:

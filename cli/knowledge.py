@@ -1,24 +1,17 @@
 """Commands on what a model knows and says. None needs a model."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 from . import options as o
-from .output import check_outputs, emit, show
+from .output import Outputs, emit
 from .resources import Memory, Scheduler, resources
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 Data = Annotated[
     str, Argument(help="A store, a saved P(IK) result or a file.", metavar="FILE_OR_STORE")
 ]
 Outcome = Annotated[str, Option(help="The column of right and wrong.", metavar="COLUMN")]
-Report = Annotated[
-    Path | None, Option("--report", help="Also write an HTML report.", metavar="FILE")
-]
 
 
 def calibration(
@@ -42,7 +35,7 @@ def calibration(
     confidence_level: o.Level = 0.95,
     n_resamples: o.Resamples = None,
     seed: o.Seed = 0,
-    html: Report = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -50,7 +43,7 @@ def calibration(
     """ECE, Brier score, AUROC and a test of calibration."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     result = analysis.calibration(
         data,
         probability=o.names(probability),
@@ -64,7 +57,7 @@ def calibration(
         rng=seed,
         **_rows(datasets, group, confidence_level),
     )
-    _finish(result, html, format, output, overwrite)
+    outputs.show(result)
 
 
 def p_ik(
@@ -81,7 +74,7 @@ def p_ik(
     workers: o.Workers = None,
     scheduler: Scheduler = None,
     memory: Memory = None,
-    html: Report = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -89,7 +82,7 @@ def p_ik(
     """Probe for whether the model knows the answer; -o keeps each question's P(IK)."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     rows = o.selection(datasets, layers, group, confidence_level)
     result = analysis.p_ik(
         store,
@@ -99,7 +92,7 @@ def p_ik(
         **resources(workers, scheduler, memory),
         **rows,
     )
-    _finish(result, html, format, output, overwrite)
+    outputs.show(result)
 
 
 def p_ik_alignment(
@@ -115,7 +108,7 @@ def p_ik_alignment(
     workers: o.Workers = None,
     scheduler: Scheduler = None,
     memory: Memory = None,
-    html: Report = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -123,7 +116,7 @@ def p_ik_alignment(
     """The cosine between the directions of P(IK) and of truth."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     result = analysis.p_ik_alignment(
         store,
         truth,
@@ -134,7 +127,7 @@ def p_ik_alignment(
         rng=seed,
         **resources(workers, scheduler, memory),
     )
-    _finish(result, html, format, output, overwrite)
+    outputs.show(result)
 
 
 def context_effects(
@@ -142,7 +135,7 @@ def context_effects(
     datasets: o.Datasets = None,
     group: o.Group = None,
     confidence_level: o.Level = 0.95,
-    html: Report = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -150,9 +143,9 @@ def context_effects(
     """The paired change in P(IK) under a source or a hint."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     result = analysis.context_effects(data, **_rows(datasets, group, confidence_level))
-    _finish(result, html, format, output, overwrite)
+    outputs.show(result)
 
 
 def compare_predictors(
@@ -169,7 +162,7 @@ def compare_predictors(
     datasets: o.Datasets = None,
     group: o.Group = None,
     confidence_level: o.Level = 0.95,
-    html: Report = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -177,7 +170,7 @@ def compare_predictors(
     """P(True), P(IK), the truth probe and baselines, on the same answers."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     result = analysis.compare_predictors(
         data,
         predictors=o.names(predictors),
@@ -187,7 +180,7 @@ def compare_predictors(
         layer=layer,
         **_rows(datasets, group, confidence_level),
     )
-    _finish(result, html, format, output, overwrite)
+    outputs.show(result)
 
 
 def self_knowledge(
@@ -196,7 +189,7 @@ def self_knowledge(
     datasets: o.Datasets = None,
     group: o.Group = None,
     confidence_level: o.Level = 0.95,
-    html: Report = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -204,9 +197,9 @@ def self_knowledge(
     """Whether a model's P(IK) suits its own successes better than another's."""
     from .. import analysis
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     result = analysis.self_knowledge(first, second, **_rows(datasets, group, confidence_level))
-    _finish(result, html, format, output, overwrite)
+    outputs.show(result)
 
 
 def disagreement(
@@ -221,7 +214,7 @@ def disagreement(
     ] = False,
     group: o.Group = None,
     confidence_level: o.Level = 0.95,
-    html: Report = None,
+    html: o.Report = None,
     format: o.Format = o.Formats.table,
     output: o.Save = None,
     overwrite: o.Overwrite = False,
@@ -230,7 +223,7 @@ def disagreement(
     from .. import analysis, stores
     from ..report.tables import render
 
-    check_outputs(overwrite, store=output)
+    outputs = Outputs(format, output, html, overwrite)
     result = analysis.disagreement(
         stores.open_store(probe),
         outcomes,
@@ -240,7 +233,7 @@ def disagreement(
         confidence_level=confidence_level,
     )
     if not cases:
-        _finish(result, html, format, output, overwrite)
+        outputs.show(result)
         return
     if html is not None or output is not None:
         raise BadParameter(
@@ -256,20 +249,6 @@ def _rows(
 ) -> dict[str, Any]:
     rows = o.selection(datasets, None, group, confidence_level)
     return {key: value for key, value in rows.items() if key != "layers"}
-
-
-def _finish(
-    result: "xr.Dataset",
-    html: Path | None,
-    format: str,
-    output: Path | None,
-    overwrite: bool,
-) -> None:
-    from .. import report
-
-    if html is not None:
-        report.write(result, html, overwrite=overwrite)
-    show(result, format, output, overwrite)
 
 
 COMMANDS = (

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from . import options as o
-from .output import check_outputs, emit, note_contents
+from .output import check_file, emit, note_contents
 
 
 def extract(
@@ -120,7 +120,7 @@ def likely(
     The model's own text ends in its most likely token (label 1) or an unlikely one (label 0).
     Extract the file into the store of your statements.
     """
-    check_outputs(overwrite, file=output)
+    check_file(output, overwrite)
 
     from .. import activations
     from ..report.tables import render

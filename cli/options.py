@@ -31,6 +31,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already 
 Save = Annotated[
     Path | None, _text("Also save the whole result as Zarr.", "-o", "--output", metavar="PATH")
 ]
+Report = Annotated[Path | None, _text("Also write an HTML report.", "--report", metavar="FILE")]
 Layers = Annotated[
     str | None, _text("Such as 12,14-20. By default all.", "--layers", metavar="LIST")
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,26 +41,48 @@ def emit(text: str, path: Path | None = None, overwrite: bool = False) -> None:
     sys.stdout.buffer.flush()
 
 
-def check_outputs(overwrite: bool, *, store: Path | None = None, file: Path | None = None) -> None:
+def check_file(path: Path | None, overwrite: bool) -> None:
     """Refuse an occupied output before the work starts, and not after it."""
     from ..stores import folder
 
-    if store is not None:
-        folder.check_replaceable(folder.resolve(store), "result", overwrite)
-    if file is not None:
-        folder.check_free(folder.resolve(file), overwrite)
+    if path is not None:
+        folder.check_free(folder.resolve(path), overwrite)
 
 
-def show(
-    result: xr.Dataset, format: str, path: Path | None = None, overwrite: bool = False
-) -> None:
-    """Print a result with what is needed to read it, and save it if asked."""
+@dataclass(frozen=True)
+class Outputs:
+    """Where an analysis sends its result. Occupied paths are refused before the work starts."""
+
+    format: str
+    store: Path | None
+    html: Path | None
+    overwrite: bool
+
+    def __post_init__(self) -> None:
+        from ..report.page import check_page
+        from ..stores import folder
+
+        if self.store is not None:
+            folder.check_replaceable(folder.resolve(self.store), "result", self.overwrite)
+        if self.html is not None:
+            check_page(folder.resolve(self.html), self.overwrite)
+
+    def show(self, result: xr.Dataset) -> None:
+        """Save the result and its report, where they were asked for, and print it."""
+        from .. import report, stores
+
+        if self.store is not None:
+            stores.save(result, self.store, overwrite=self.overwrite)
+        if self.html is not None:
+            report.write(result, self.html, overwrite=self.overwrite)
+        show(result, self.format)
+
+
+def show(result: xr.Dataset, format: str) -> None:
+    """Print a result with what is needed to read it."""
     from ..report import tables
-    from ..stores import save
     from ..stores.result import summary
 
-    if path is not None:
-        save(result, path, overwrite=overwrite)
     emit(
         tables.render(
             summary(result) if format in ("csv", "json") else tables.brief(result), format

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from . import options as o
-from .output import check_outputs, emit, note, show
+from .output import check_file, emit, note, show
 
 
 def power(
@@ -75,7 +75,7 @@ def audit(
     from ..report.auditing import audit_page
     from ..report.tables import render
 
-    check_outputs(overwrite, file=output)
+    check_file(output, overwrite)
     table = analysis.audit(
         checks=o.names(checks),
         worlds=o.names(worlds),

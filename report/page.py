@@ -55,8 +55,7 @@ def write(
     """
     named = _named(results)
     found, target = list(named.values()), resolve(path)
-    may_replace = overwrite or _is_report(target)
-    check_free(target, may_replace)
+    may_replace = check_page(target, overwrite)
     if export is not None:
         exporting.check_folder(resolve(export), overwrite)
     built, paragraph = list(sections.build(found)), methods.paragraph(found)
@@ -92,6 +91,13 @@ def write(
         exporting.write(resolve(export), exporting.files(built, named, paragraph), overwrite)
     write_file(target, page.encode(), overwrite=may_replace)
     return target
+
+
+def check_page(path: Path, overwrite: bool) -> bool:
+    """Refuse to replace any file but a report unasked; say whether it may be replaced."""
+    may_replace = overwrite or _is_report(path)
+    check_free(path, may_replace)
+    return may_replace
 
 
 def _named(results: Results) -> dict[str, xr.Dataset]:

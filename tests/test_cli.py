@@ -116,6 +116,17 @@ def test_commands_print_what_the_functions_return(command, flags, options, cli, 
     assert "95% intervals" in err
 
 
+@pytest.mark.parametrize("command", ["pca", "transfer", "cosine", "alignment", "decompose"])
+def test_an_analysis_writes_its_own_report_and_spares_other_files(command, cli, path, tmp_path):
+    page, mine = tmp_path / "r.html", tmp_path / "mine.html"
+    assert cli(command, path, "--layers", 1, "--report", page)[0] == 0
+    assert f"{command} on " in page.read_text(encoding="utf-8")
+    mine.write_text("mine")
+    assert cli(command, path, "--report", mine, "-o", tmp_path / "saved")[0] != 0
+    assert mine.read_text() == "mine"
+    assert not (tmp_path / "saved").exists()
+
+
 def test_saved_probes_are_compared_applied_and_planned_with(cli, path, tmp_path):
     probe = ("probe", path, "--datasets", "topic0", "--n-resamples", 0)
     cli(*probe, "-o", tmp_path / "a", "--directions", tmp_path / "a.safetensors")

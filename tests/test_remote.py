@@ -174,15 +174,19 @@ def test_mistakes_are_named_without_the_secrets_in_a_url(site, server, monkeypat
         stores.open_store("ftp://127.0.0.1/s.zarr")
 
 
-def test_results_and_directions_open_remotely(small_store, tmp_path):
+def test_results_and_directions_open_remotely(small_store, tmp_path, cli):
     result = analysis.probe(small_store, n_resamples=50)
     stores.pack(stores.save(result, tmp_path / "r.zarr"), tmp_path / "r.zip")
+    stores.save(small_store, tmp_path / "store")
     with serving(tmp_path) as server:
         for url in (f"{server.url}/r.zarr", f"{server.url}/r.zip"):
             xr.testing.assert_identical(stores.open_store(url), result)
             np.testing.assert_array_equal(
                 stores.load_directions(url)["direction"], result["direction"]
             )
+            assert cli("compare", url, url)[0] == 0
+            status, _, err = cli("apply-probe", url, tmp_path / "store")
+            assert status == 0, err
 
 
 @FORMS

@@ -51,7 +51,7 @@ class Claim:
         if np.isnan(self.cell["estimate"]) or not np.isfinite([low, high]).all():
             return "undecided: no estimate"
         holds, fails = self.low < low and high < self.high, high < self.low or low > self.high
-        return f"{bounded(self.cell)} {'holds' if holds else 'FAILS' if fails else 'undecided'}"
+        return f"{bounded(self.cell)} {'holds' if holds else 'fails' if fails else 'undecided'}"
 
 
 def result(model: Path, name: str) -> xr.Dataset:
@@ -82,15 +82,19 @@ def gain(new: pd.DataFrame, old: pd.DataFrame) -> xr.Dataset:
     return found.sel(metric="auroc", predictor=names[0], minus=names[1])
 
 
-def weakest_separation(model: Path) -> xr.Dataset:
-    """Probe the top three components from the middle layer on, with a band for all those layers."""
+def separation(model: Path) -> xr.Dataset:
+    """Probe the top three components of cities, from the middle layer on."""
     store = stores.open_store(model / "statements.zarr")
     layers = [layer for layer in store["layer"].values if layer >= layer_at(model, 0.5)]
     components = analysis.pca(store, datasets="cities", layers=layers)
     table = pd.DataFrame({name: components[name].values for name in ("text", "label", "group")})
-    small = stores.from_arrays(components["score"].transpose("statement", "layer", ...), table)
-    found = analysis.probe(small, method="lda", n_resamples=0, baselines=False).sel(metric="auroc")
-    # The least of the bounds bound the least of the true values.
+    values = components["score"].transpose("statement", "layer", ...)
+    small = stores.from_arrays(values, table, layers=layers)
+    return analysis.probe(small, method="lda", n_resamples=0, baselines=False).sel(metric="auroc")
+
+
+def weakest(found: xr.Dataset) -> xr.Dataset:
+    """Return the lowest score over layers: the least of a band's bounds bound the least value."""
     names = {"estimate": "estimate", "ci_low": "band_low", "ci_high": "band_high"}
     return xr.Dataset({name: found[own].min() for name, own in names.items()})
 
@@ -98,12 +102,10 @@ def weakest_separation(model: Path) -> xr.Dataset:
 def truth_claims(model: Path, smaller: Path | None) -> Iterator[Claim]:
     """Yield the claims of Marks and Tegmark."""
     early, late = layer_at(model, EARLY), layer_at(model, LATE)
-    yield Claim(
-        "True and false separate in the top components, from the middle layers on",
-        "Lowest AUROC over those layers, in 3 components of cities",
-        weakest_separation(model),
-        0.75,
-    )
+    parted = separation(model)
+    name = "True and false separate in the top components"
+    yield Claim(name, "AUROC in 3 components of cities", parted.sel(layer=late), 0.75)
+    yield Claim("…in every layer from the middle on", "The lowest of those", weakest(parted), 0.75)
     cosines = result(model, "alignment").sel(metric="cosine", dataset_a="cities")
     twins = cosines.sel(dataset_b="neg_cities")
     name = "Statements and negations have opposed directions early"

@@ -11,13 +11,13 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from ..stores.directions import check_origin
-from ..stores.errors import ProbestatsError, spell_layers
+from ..stores.errors import ProbestatsError, listing, spell_layers
 from ..stores.schema import DIMS, UNLABELLED, fingerprint, table_of
 from ..stores.table import concat_tables
 from .cluster import Workers
 from .cosines import alignment
 from .predictions import PLAIN
-from .selection import Layers, Names, Seed, Store, as_store, select
+from .selection import LEAST_IN_CLASS, Layers, Names, Seed, Store, as_store, select
 
 
 def p_ik_alignment(
@@ -57,15 +57,20 @@ def p_ik_alignment(
     if not len(common):
         own, other = (spell_layers(side["layer"].values) for side in sides)
         raise ProbestatsError(f"The stores share no layer: one has {own}, and the other {other}.")
-    parts = []
+    parts, left_out = [], []
     for side, names in zip(sides, (truth_datasets, datasets), strict=True):
         table = table_of(side)
         keep = table["dataset"].isin(select(side, datasets=names).datasets)
         keep &= (table["label"] != UNLABELLED) & (table.get("condition", PLAIN) == PLAIN)
-        # A set of one class has no direction; that is common where a model knows nothing.
-        keep &= table["label"].where(keep).groupby(table["dataset"]).transform("nunique") > 1
+        # A set with hardly any of one class has no direction; a model may know all, or nothing.
+        groups = table[keep].groupby(["dataset", "label"])["group"].nunique()
+        rarer = groups.unstack(fill_value=0).reindex(columns=[0, 1], fill_value=0).min(axis=1)
+        left_out += rarer.index[rarer < LEAST_IN_CLASS].tolist()
+        keep &= table["dataset"].isin(rarer.index[rarer >= LEAST_IN_CLASS])
         if not keep.any():
-            raise ProbestatsError("Each store needs a data set with both labels.")
+            raise ProbestatsError(
+                f"Each store needs a data set with each label in {LEAST_IN_CLASS} groups or more."
+            )
         parts.append(side.isel(statement=np.flatnonzero(keep)).sel(layer=common))
     tables = [table_of(part) for part in parts]
     tables[1]["dataset"] = "P(IK) on " + tables[1]["dataset"]
@@ -87,6 +92,10 @@ def p_ik_alignment(
         "truth_datasets": tables[0]["dataset"].unique().tolist(),
         "p_ik_store": fingerprint(sides[1]),
     }
+    if left_out:
+        result.attrs["caveats"].append(
+            f"Left out, with a label in fewer than {LEAST_IN_CLASS} groups: {listing(left_out)}."
+        )
     return result.assign_attrs(store_fingerprint=fingerprint(sides[0]), parameters=parameters)
 
 

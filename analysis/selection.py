@@ -50,7 +50,7 @@ Seed = int | np.random.Generator | None
 
 #: Below these counts the simulations do not vouch for the intervals.
 FEW_GROUPS, _FEW_IN_CLASS = 12, 6
-_LEAST_IN_CLASS = 3
+LEAST_IN_CLASS = 3
 _STREAMS = ("folds", "bootstrap", "permutations", "halves", "bands", "jackknife", "baselines")
 
 
@@ -186,9 +186,9 @@ class Sample:
             )
         self.require_groups(rows, what)
         rare = f"{what} has {target} = {int(np.argmin(found))} in only {min(found)} of its groups"
-        if min(found) < _LEAST_IN_CLASS:
+        if min(found) < LEAST_IN_CLASS:
             raise ProbestatsError(
-                f"{rare}, and needs {_LEAST_IN_CLASS}. Add statements of that class."
+                f"{rare}, and needs {LEAST_IN_CLASS}. Add statements of that class."
             )
         if min(found) < _FEW_IN_CLASS:
             self.caution(f"{rare}; treat its intervals as rough.")

@@ -159,6 +159,14 @@ def test_the_directions_of_truth_and_p_ik_are_compared_across_stores(tmp_path):
         analysis.p_ik_alignment(store, statements("b"))
 
 
+def test_a_task_that_is_nearly_always_known_is_left_out_of_the_alignment():
+    store = questions().isel(statement=slice(N))
+    label = np.where(store["dataset"] == "easy", np.arange(N) > 1, store["label"])
+    found = analysis.p_ik_alignment(store.assign_coords(label=("statement", label)), statements())
+    assert found["dataset_a"].values.tolist() == ["facts", "P(IK) on hard"]
+    assert "fewer than 3 groups: 'easy'." in found.attrs["caveats"][-1]
+
+
 def test_the_report_takes_the_alignment_with_p_ik_as_part_of_the_truth_store(tmp_path):
     truth = statements()
     names = np.where(np.arange(truth.sizes["statement"]) < 100, "facts", "neg_facts")

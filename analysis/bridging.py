@@ -102,7 +102,7 @@ def p_ik_alignment(
 class _Stacked(BackendArray):
     """Stores' activations, one below the other, read only when used."""
 
-    def __init__(self, parts: Sequence[xr.Variable]) -> None:
+    def __init__(self, parts: Sequence[xr.Variable]) -> None:  # type: ignore[type-arg, unused-ignore]
         self._parts, self._ends = parts, np.cumsum([len(part) for part in parts])
         self.shape, self.dtype = (int(self._ends[-1]), *parts[0].shape[1:]), np.dtype(np.float32)
 

@@ -67,7 +67,7 @@ def layer_numbers(layers: Sequence[int] | None, n_layers: int) -> np.ndarray:
 
 
 def labelled(
-    activations: xr.Variable,
+    activations: xr.Variable,  # type: ignore[type-arg, unused-ignore]
     rows: pd.DataFrame,
     layers: np.ndarray,
     origin: Mapping[str, str],

@@ -48,7 +48,10 @@ def array_names(names: Iterable[str], taken: Collection[str] = ()) -> dict[str, 
 
 
 def write_variable(
-    group: zarr.Group, array_name: str, variable: xr.Variable, marks: Mapping[str, Any]
+    group: zarr.Group,
+    array_name: str,
+    variable: xr.Variable,  # type: ignore[type-arg, unused-ignore]
+    marks: Mapping[str, Any],
 ) -> None:
     """Write an in-memory variable; ``marks`` are the attributes that place it in its Dataset."""
     values, encoding = _encode(variable.to_numpy())
@@ -89,7 +92,7 @@ def progress(committed: int, planned: int) -> dict[str, Any]:
     return {"rows_committed": committed, "complete": committed == planned}
 
 
-def decode_variable(layout: Layout, values: np.ndarray) -> xr.Variable:
+def decode_variable(layout: Layout, values: np.ndarray) -> xr.Variable:  # type: ignore[type-arg, unused-ignore]
     """Undo `write_variable`."""
     attributes = layout.attributes
     if "logical_type" in attributes:

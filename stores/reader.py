@@ -119,13 +119,13 @@ def assemble(
     lazy = layouts["activations"] if holds_activations(root) else None
     spent: list[int] = []
 
-    def read(layout: Layout) -> xr.Variable:
+    def read(layout: Layout) -> xr.Variable:  # type: ignore[type-arg, unused-ignore]
         if layout is lazy:
             return xr.Variable(DIMS, indexing.LazilyIndexedArray(LazyActivations(chunks, layout)))
         return decode_variable(layout, chunks.whole(layout, spent))
 
     try:
-        parts: dict[str, dict[str, xr.Variable]] = {"data": {}, "coordinate": {}}
+        parts: dict[str, dict[str, xr.Variable]] = {"data": {}, "coordinate": {}}  # type: ignore[type-arg, unused-ignore]
         variables = concurrently(read, layouts.values())
         for layout, variable in zip(layouts.values(), variables, strict=True):
             parts[layout.attributes["role"]][layout.attributes["variable"]] = variable

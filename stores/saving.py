@@ -63,7 +63,7 @@ def save_from(
     return open_store(target)
 
 
-def placeholder(shape: tuple[int, ...]) -> xr.Variable:
+def placeholder(shape: tuple[int, ...]) -> xr.Variable:  # type: ignore[type-arg, unused-ignore]
     """Return activations that take no memory, for `save_from` to fill in."""
     return xr.Variable(DIMS, np.broadcast_to(np.float32(np.nan), shape))
 

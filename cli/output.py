@@ -36,6 +36,9 @@ def emit(text: str, path: Path | None = None, overwrite: bool = False) -> None:
         folder.write_file(folder.resolve(path), text.encode(), overwrite=overwrite)
         return
     shown = "\n".join(map(inert, text.split("\n"))) if sys.stdout.isatty() else text
+    if not hasattr(sys.stdout, "buffer"):  # As in a notebook.
+        sys.stdout.write(shown)
+        return
     sys.stdout.flush()
     sys.stdout.buffer.write(shown.encode())
     sys.stdout.buffer.flush()

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 import tiny_models as tiny
 
 from probestats import analysis, stores
+from probestats.cli.output import emit
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +127,12 @@ def test_an_analysis_writes_its_own_report_and_spares_other_files(command, cli, 
     assert cli(command, path, "--report", mine, "-o", tmp_path / "saved")[0] != 0
     assert mine.read_text() == "mine"
     assert not (tmp_path / "saved").exists()
+
+
+def test_output_can_go_to_a_stream_that_takes_only_text():
+    with contextlib.redirect_stdout(io.StringIO()) as stream:
+        emit("São Paulo\n")
+    assert stream.getvalue() == "São Paulo\n"
 
 
 def test_saved_probes_are_compared_applied_and_planned_with(cli, path, tmp_path):

@@ -181,7 +181,7 @@ def decomposition(result: xr.Dataset, everything: Sequence[xr.Dataset]) -> list[
     sentences = []
     if (marked := verdicts == "shared").any():
         sentences.append(
-            f"One direction is shared by all {len(topics)} topics and their negations in "
+            f"One direction is shared by the {len(topics)} topics and their negations in "
             f"{spans(found['layer'][marked].values)} (the weakest "
             f"{weakest(marked, 'ci_low')})."
         )

@@ -19,7 +19,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from probestats import activations, statements
 
-TOLERANCE = 1e-4
+TOLERANCE, REPEATS = 1e-4, 2
 PAPERS_BATCH, BATCHES = 25, (12, 25, 50, 100)
 #: From a batch of texts to its (statement, layer, feature) activations.
 Reader = Callable[[list[str]], torch.Tensor]
@@ -45,7 +45,7 @@ class Bench:
                 progress=False,
             )
             run(table.head(8))
-            seconds, store = timed(partial(run, table))
+            seconds, store = timed(partial(run, table), REPEATS)
             return seconds, store["activations"].to_numpy()
 
     def hooks(self, texts: list[str], *, head: bool) -> torch.Tensor:
@@ -79,7 +79,7 @@ class Bench:
             return order
 
         with tempfile.TemporaryDirectory() as folder:
-            seconds, order = timed(partial(run, folder))
+            seconds, order = timed(partial(run, folder), REPEATS)
             saved = np.concatenate([np.load(path) for path in sorted(Path(folder).iterdir())])
         return seconds, saved[np.argsort(order)]
 

@@ -83,9 +83,9 @@ def mass_mean_bootstrap(layer: Layer) -> Iterator[Line]:
     settings = itertools.product((1, 4, 16), "CF")
     best = min(settings, key=lambda setting: timed(partial(by_scipy, 64, *setting))[0])
     theirs, expected = timed(partial(by_scipy, N_RESAMPLES, *best))
-    # Standard errors from two sets of 2,000 draws differ by 2.2%; the tolerance is three times it.
+    # Standard errors from two sets of 2,000 draws differ by 2.2%, as a root mean square.
     gap = np.sqrt(np.mean((errors / expected - 1) ** 2))
-    yield Line(work, f"`scipy.stats.bootstrap`, batch {best[0]}", theirs, ours, 25, gap, 0.07)
+    yield Line(work, f"`scipy.stats.bootstrap`, batch {best[0]}", theirs, ours, 25, gap, 0.04)
     expected = np.sqrt(np.mean((directions - full.directions) ** 2, axis=0))
     gap = np.abs(errors / expected - 1).max()
     yield Line(work, "The bare float32 matrix product", bare, ours, 0.5, gap, 1e-3)

@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 PACKAGES := core stores statements activations analysis report studies cli
-PEERS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/probestats-bench/peers
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/probestats-bench
+PEERS := $(CACHE)/peers
+STORES := $(CACHE)/stores
 
 .PHONY: setup demo test check audit bench scale data
 
@@ -29,7 +31,7 @@ check: $(READY)
 		--cache-dir "$(CURDIR)/.mypy_cache" -m probestats $(PACKAGES:%=-p probestats.%)
 
 audit: $(READY)
-	$(BIN)/probestats audit --format markdown -o docs/audit-results.md --overwrite
+	$(BIN)/python benchmarks/audit.py --stores "$(STORES)" $(ARGS)
 
 bench: $(READY) $(PEERS)/.installed
 	$(BIN)/python benchmarks/run.py --peers "$(PEERS)" $(ARGS)

@@ -95,7 +95,7 @@ def _root(
         str | None, typer.Option(help="Keep what is read from URLs in this folder.", metavar="DIR")
     ] = None,
 ) -> None:
-    """Probe a language model's activations, with error bars proven by simulation.
+    """Probe a language model's activations, with error bars checked by simulation.
 
     'probestats COMMAND --help' describes a command and its options.
     """

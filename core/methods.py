@@ -23,8 +23,12 @@ class Traits:
     streams: bool = False
     #: Its direction has no penalty, so the bootstrap gives true intervals for the direction.
     unbiased_direction: bool = False
+    #: Its direction is a smooth function of the rows, so a jackknife gives it a confidence cone.
+    has_cone: bool = False
     #: The default number of resamples. Methods that are refitted for each one get fewer.
     n_resamples: int = 200
+    #: The default number of probes that `transfer` fits to shuffled labels.
+    n_shuffles: int = 100
     #: It must be trained on affirmative and negated statements together.
     needs_negations: bool = False
     #: It must be trained on contrast pairs: two statements of which exactly one is true.
@@ -40,10 +44,11 @@ METHODS = {
             "the difference of the class means",
             streams=True,
             unbiased_direction=True,
+            has_cone=True,
             n_resamples=1000,
         ),
-        Traits("lda", "LDAProbe", "mass-mean corrected for the covariance"),
-        Traits("logistic", "LogisticProbe", "ridge logistic regression"),
+        Traits("lda", "LDAProbe", "mass-mean corrected for the covariance", has_cone=True),
+        Traits("logistic", "LogisticProbe", "ridge logistic regression", has_cone=True),
         Traits("ccs", "CCSProbe", "contrast-consistent search", needs_pairs=True),
         Traits("ttpd", "TTPDProbe", "truth and polarity directions", needs_negations=True),
     )

@@ -31,9 +31,9 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
     >>> table = analysis.summary(analysis.probe(store, datasets="cities", layers=[20]))
     >>> table[["metric", "estimate", "ci_low", "ci_high", "n_groups"]].round(2)
                   metric  estimate  ci_low  ci_high  n_groups
-    0           accuracy      0.80    0.66     0.91        20
-    1  balanced_accuracy      0.80    0.66     0.91        20
-    2              auroc      0.93    0.80     0.99        20
+    0           accuracy      0.80    0.66     0.90        20
+    1  balanced_accuracy      0.80    0.66     0.90        20
+    2              auroc      0.93    0.83     0.98        20
     """
     estimate = check_result(result)["estimate"]
     fitting = [str(name) for name, v in result.variables.items() if {*v.dims} <= {*estimate.dims}]

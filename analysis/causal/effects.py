@@ -13,7 +13,15 @@ from ...core.result import Metric, make_result
 from ...core.schema import Kind, kind_of
 from ...core.text.messages import excerpt, listing
 from ..engine.checks import require_classes
-from ..engine.metrics import FIELLER_MEANS, SKEWED_T, WILSON, both_ways, side_estimate, with_tests
+from ..engine.metrics import (
+    BOUNDED_T,
+    FIELLER_MEANS,
+    SKEWED_T,
+    WILSON,
+    both_ways,
+    side_estimate,
+    with_tests,
+)
 from ..engine.options import Names, fill_docstring
 from ..engine.sample import Sample
 from ..engine.select import select_rows
@@ -30,6 +38,7 @@ from ..kernels.inference.means import Mean
 from ..kernels.inference.multiplicity import holm
 from ..kernels.inference.probabilities import share
 from ..kernels.inference.resampling import N_FOLDS
+from ..kernels.inference.scores import joint_df
 from .patch_map import patch_map
 from .unsteered_gap import UnsteeredGap
 
@@ -40,14 +49,14 @@ _METRICS = {
     "shift": Metric(
         {},
         "the mean move of p_true - p_false towards the goal",
-        SKEWED_T,
+        BOUNDED_T,
         "the shift is 0 (Holm over directions, strengths and goals)",
         null_value=0,
     ),
     "nie": Metric(
         {},
         "the shift, as a share of the unsteered gap between true and false statements",
-        FIELLER_MEANS,
+        FIELLER_MEANS + ", reaching as far as the shift's interval",
         null_value=0,
     ),
     "flip_rate": Metric(
@@ -60,7 +69,7 @@ _METRICS = {
     "specificity": Metric(
         {},
         "the shift, less the mean shift of directions drawn like the controls",
-        SKEWED_T + " and the controls' own spread",
+        BOUNDED_T + ", with the controls' own spread",
         "the direction is no better than one drawn like the controls (rank test; Holm within a "
         "goal)",
         null_value=0,
@@ -125,8 +134,8 @@ def effects(
     >>> chosen = result.sel(metric="nie")
     >>> analysis.summary(chosen)[["goal", "estimate", "ci_low", "ci_high"]].round(2)
            goal  estimate  ci_low  ci_high
-    0   to_true      0.32    0.30     0.34
-    1  to_false      0.35    0.33     0.37
+    0   to_true      0.32    0.30     0.36
+    1  to_false      0.35    0.33     0.39
     2      both      0.33    0.33     0.34
     """
     source = opened(outcomes)
@@ -149,6 +158,8 @@ class _Effects:
         self._gaps: dict[bytes, UnsteeredGap] = {}
         self._level, y = self._sample.confidence_level, self._sample.y
         self._towards = 1 - 2.0 * y
+        #: How far each statement's PD, which lies in [-1, 1], can move from the goal and to it.
+        self._limits = np.subtract.outer([-1, 1], self._towards * table.baseline.difference)
         self._goals = (y == 0, y == 1, np.ones(len(y), dtype=bool))
         self._directions = list(dict.fromkeys(name for name, _ in table.conditions))
         self._strengths = sorted({strength for _, strength in table.conditions})
@@ -217,8 +228,13 @@ class _Effects:
     def _measure(self, cell: Cell, condition: Condition, rows: np.ndarray) -> None:
         units, level, estimates = self._sample.units, self._level, self._estimates
         moves, before = self._moves[cell[:2]], self._table.baseline.difference
-        shift = Mean.of(moves, rows, units)
+        shift = Mean.within(moves, rows, units, self._limits)
         estimates["shift"][cell] = shift.tested(level)
+        if shift.could_be_cancelled(level):
+            self._sample.note(
+                f"A shift by {excerpt(self._directions[cell[0]])} is significant but small for "
+                "this many groups: a few unseen ones that moved far the other way could cancel it."
+            )
         estimates["nie"][cell] = self._gap(~np.isnan(moves)).normalised(shift)
         mass = Mean.of(condition.mass, rows, units).estimate(level)
         estimates["answer_mass"][cell] = np.clip(mass, 0, 1)
@@ -229,14 +245,14 @@ class _Effects:
         if n_controls := len(condition.controls):
             others = self._towards * (condition.controls - before)
             shifts = self._control_shifts[cell][:n_controls] = others[:, rows].mean(axis=1)
-            beyond = Mean.of(moves - others.mean(axis=0), rows, units)
+            usual = others.mean(axis=0)
+            beyond = Mean.within(moves - usual, rows, units, self._limits - usual)
             specificity = Estimate(beyond.value, -np.inf, np.inf)
             if n_controls > 1:
                 # The controls are a sample too; Satterthwaite's rule joins the two errors.
                 spread = shifts.var(ddof=1) / n_controls
-                total = beyond.error**2 + spread
-                df = total**2 / ((beyond.error**4 / beyond.df + spread**2 / (n_controls - 1)) or 1)
-                specificity = replace(beyond, other_variance=spread, df=max(df, 1)).estimate(level)
+                df = joint_df((beyond.error**2, beyond.df), (spread, n_controls - 1))
+                specificity = replace(beyond, other_variance=spread, df=df).estimate(level)
             rank = (1 + (shifts >= shift.value - 1e-12).sum()) / (1 + n_controls)
             estimates["specificity"][cell] = specificity._replace(pvalue=rank)
 
@@ -255,14 +271,15 @@ class _Effects:
         for first, second in zip(*np.triu_indices(size, 1), strict=True):
             for strength, gaps in enumerate(self._moves[first] - self._moves[second]):
                 for goal, rows in self._usable(gaps):
-                    gap = Mean.of(gaps, rows, self._sample.units)
+                    limits = self._limits - self._moves[first, strength] + gaps
+                    gap = Mean.within(gaps, rows, self._sample.units, limits)
                     differences[second, first, strength, goal] = gap.tested(self._level)
         values = both_ways(differences)
         return {
             f"shift_minus_{name}": Metric(
                 {key: table[number] for key, table in values.items()},
                 "the paired difference between two directions' shifts",
-                SKEWED_T,
+                BOUNDED_T,
                 "the difference between two shifts is 0 (Holm over pairs, strengths and goals)",
                 null_value=0,
             )
@@ -278,7 +295,9 @@ class _Effects:
             doses = np.compress(run, self._strengths)
             slopes = doses @ moves[run] / (doses @ doses)
             for goal, rows in self._usable(slopes) if len(doses) > 1 else ():
-                slope = Mean.of(slopes, rows, self._sample.units)
+                limits = np.multiply.outer(doses, self._limits) / (doses @ doses)
+                limits = np.sort(limits, axis=1).sum(axis=0)
+                slope = Mean.within(slopes, rows, self._sample.units, limits)
                 estimates[number, goal] = slope.tested(self._level)
         adjusted = with_tests(estimates)["pvalue_adjusted"]
         return side_estimate("slope", dims, estimates) | {"slope_pvalue_adjusted": (dims, adjusted)}

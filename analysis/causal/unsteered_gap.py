@@ -10,7 +10,7 @@ from ..engine.metrics import side_estimate
 from ..engine.sample import Sample
 from ..kernels.inference.estimate import Estimate
 from ..kernels.inference.means import Mean
-from ..kernels.inference.scores import Scorer
+from ..kernels.inference.scores import Scorer, t_quantile
 from ..kernels.inference.units import Units
 
 _LEAST_AUROC = 0.7
@@ -38,9 +38,18 @@ class UnsteeredGap:
 
     def normalised(self, effect: Mean) -> Estimate:
         """Return an effect as a share of the gap, with its bounds."""
-        bounds = effect.over(self.gap).interval(self.sample.confidence_level)
+        level = self.sample.confidence_level
         value = effect.value / self.gap.value if self.gap.value else np.nan
-        return Estimate(value, *bounds) if self.possible else Estimate(value, -np.inf, np.inf)
+        if not self.possible:
+            return Estimate(value, -np.inf, np.inf)
+        low, high = effect.over(self.gap).interval(level)
+        # Fieller's interval is symmetric in the effect, whose own bounds may reach further.
+        beyond = np.subtract(effect.estimate(level).interval, effect.value)
+        quantile = t_quantile(level, effect.df)
+        beyond -= np.array([-1, 1]) * quantile * effect.error
+        error = (high - low) / (2 * quantile)
+        low, high = [low, high] + beyond / self.gap.value
+        return Estimate(value, low, high, error=error)
 
     def variables(self) -> dict[str, Any]:
         """Return what a result keeps of this."""

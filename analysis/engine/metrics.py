@@ -10,15 +10,18 @@ from numpy.typing import ArrayLike
 
 from ...core.errors import ProbestatsError
 from ...core.result import Metric
+from ..kernels.inference.differences import Difference
 from ..kernels.inference.estimate import UNKNOWN, Estimate
 from ..kernels.inference.multiplicity import holm
-from ..kernels.inference.scores import Score, paired_difference
+from ..kernels.inference.scores import Score
 from .sample import Sample
 
 # The words in which results name their intervals and estimands.
 WILSON = "Wilson score, on the group-robust effective sample size"
+RETRAINED = f"{WILSON}, with a jackknife of the training groups"
 SKEWED_T = "group-robust t, allowing for skew"
-PAIRED = "paired t, group-robust, with the variance doubled for cross-validation"
+BOUNDED_T = f"{SKEWED_T} and for a few groups that move far"
+PAIRED = "Newcombe's for a paired difference, from two group-robust Wilson intervals"
 PAIRED_MEANS = f"paired {SKEWED_T}"
 FIELLER_MEANS = "Fieller, group-robust"
 FOLD_PROBES = "the cross-validated probes as fitted, on new groups"
@@ -29,7 +32,8 @@ NOTHING = "nothing"
 def with_intervals(estimates: Any) -> dict[str, np.ndarray]:
     """Return a metric's values from nested lists of `Estimate`, one level for each dimension."""
     stacked = Estimate.stack(estimates)
-    return {"estimate": stacked.value, "ci_low": stacked.low, "ci_high": stacked.high}
+    bounds = {"ci_low": stacked.low, "ci_high": stacked.high}
+    return {"estimate": stacked.value, **bounds, "standard_error": stacked.error}
 
 
 def with_tests(estimates: Any) -> dict[str, np.ndarray]:
@@ -45,14 +49,23 @@ def side_estimate(name: str, dims: Any, estimates: Any, value: str = "") -> dict
 
 
 def bounded_scores(scores: Any, metric: str, confidence_level: float) -> dict[str, np.ndarray]:
-    """Bound one metric in nested lists of a `Scorer`'s outputs; an empty output is unknown."""
+    """Bound one metric in nested lists of a `Scorer`'s outputs."""
+    return with_intervals(_each(scores, lambda one: one[metric].estimate(confidence_level)))
 
-    def estimates(part: Any) -> Any:
-        if isinstance(part, Mapping):
-            return part[metric].estimate(confidence_level) if part else UNKNOWN
-        return list(map(estimates, part))
 
-    return with_intervals(estimates(scores))
+def expected_scores(cells: Any, metric: str, confidence_level: float) -> dict[str, np.ndarray]:
+    """Bound one metric in nested lists of `Retrained`: for the method, and for the fitted probe."""
+    expected = _each(cells, lambda one: one.expected[metric])
+    own = _each(cells, lambda one: one.fitted[metric].estimate(confidence_level))
+    low, high = Estimate.stack(own).interval
+    return with_intervals(expected) | {"fitted_low": low, "fitted_high": high}
+
+
+def _each(cells: Any, read: Callable[[Any], Estimate]) -> Any:
+    """Read every cell of nested lists; one that is None or empty is unknown."""
+    if isinstance(cells, list | tuple | np.ndarray):
+        return [_each(inner, read) for inner in cells]
+    return read(cells) if cells else UNKNOWN
 
 
 def score_metrics(
@@ -79,7 +92,7 @@ def score_differences(
 ) -> dict[str, np.ndarray]:
     """Return paired differences with their intervals and tests, adjusted over the pairs."""
     pairs = zip(first, second, strict=True)
-    return with_tests([paired_difference(a[metric], b[metric], level) for a, b in pairs])
+    return with_tests([Difference(a[metric], b[metric]).tested(level) for a, b in pairs])
 
 
 def minus(names: list[str]) -> list[str]:

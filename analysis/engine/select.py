@@ -60,7 +60,7 @@ def select(
         opened,
         rows,
         table["text"].array,
-        _layers(layers, opened["layer"].to_numpy().tolist()),
+        known_layers(layers, opened["layer"].to_numpy().tolist()),
         pd.factorize(table["dataset"])[0] if center == "dataset" else None,
     )
     sample = StoreSample(
@@ -138,7 +138,8 @@ def as_store(store: Store) -> xr.Dataset:
     return opened
 
 
-def _layers(wanted: Layers, available: list[int]) -> list[int]:
+def known_layers(wanted: Layers, available: list[int]) -> list[int]:
+    """Return the layers that were asked for, by default all, and refuse unknown ones."""
     if wanted is None:
         wanted = available
     chosen = list(wanted) if isinstance(wanted, Iterable) else [wanted]

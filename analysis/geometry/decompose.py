@@ -14,7 +14,7 @@ from ...core.result import Metric, make_result
 from ...core.text.messages import excerpt, listing
 from ..engine.checks import require_classes
 from ..engine.cluster import Workers
-from ..engine.metrics import WILSON, bounded_scores, with_tests
+from ..engine.metrics import RETRAINED, expected_scores, with_tests
 from ..engine.options import Layers, Names, Seed, Store, check_level, fill_docstring
 from ..engine.parallel import STREAMING, map_layers
 from ..engine.sample import StoreSample
@@ -23,7 +23,9 @@ from ..kernels.inference.debiased_products import JointDesign, centre_within
 from ..kernels.inference.estimate import Estimate
 from ..kernels.inference.multiplicity import holm
 from ..kernels.inference.ratios import Cosine, cosine_of, length_of
-from ..kernels.inference.scores import CHANCE, Score
+from ..kernels.inference.resampling import jackknife_within
+from ..kernels.inference.retraining import Retrained, TrainingBlocks, retrained
+from ..kernels.inference.scores import CHANCE
 from ..kernels.learners.base import class_weights
 from ..kernels.linalg.out_of_core import Matrix, take_rows, transformed
 from .angles import FIELLER, cosine_values
@@ -110,8 +112,8 @@ class LayerDecomposition:
 
     lengths: list[list[Estimate]]
     cosines: list[Cosine]
-    #: By polarity, then topic.
-    scores: list[list[dict[str, Score]]]
+    #: By polarity, then topic; None where no other topic is left to train on.
+    scores: list[list[Retrained | None]]
     #: (topic, feature): the general direction fitted without that topic.
     held_out: np.ndarray
     #: (part, feature): the means over topics.
@@ -166,7 +168,8 @@ class DecompositionPlan:
         each = np.eye(len(names))
         general, flipping = np.kron(each, [0.5, 0.5]), np.kron(each, [0.5, -0.5])
         self._contrasts = np.vstack([general, flipping, (1 - each) @ general])
-        self._training = [self._without(codes == number) for number in range(len(names))]
+        trainings = {number: self._without(codes == number) for number in range(len(names))}
+        self._training = {number: one for number, one in trainings.items() if one is not None}
         if len(names) == 1:
             sample.caution(
                 "With one topic the two parts can be measured, but nothing shows that the general "
@@ -180,12 +183,16 @@ class DecompositionPlan:
         inner = self._design.inner_products(x).combined(self._contrasts)
         own_df = np.tile(df.reshape(n, 2).min(axis=1), 2)
         lengths = [length_of(inner, k, own_df[k], level) for k in range(2 * n)]
-        held_out = np.array(self._training) @ x
-        projected = x @ held_out.T
-        scores = [
-            scorer(projected[rows, cell // 2]) if self._training[cell // 2].any() else {}
-            for cell, (rows, scorer) in enumerate(zip(self._members, self._scorers, strict=True))
-        ]
+        held_out, scores = np.zeros((n, x.shape[1])), list[Retrained | None]([None] * 2 * n)
+        for topic, (weights, blocks) in self._training.items():
+            replicates = weights @ x
+            held_out[topic] = replicates[0]
+            for cell in (2 * topic, 2 * topic + 1):
+                rows, scorer = self._members[cell], self._scorers[cell]
+                projected = (take_rows(x, rows) @ replicates.T).T
+                scores[cell] = retrained(
+                    scorer(projected[0]), projected, blocks, rows, scorer, level
+                )
         directions = self._contrasts[: 2 * n] @ self._design.directions(x)
         return LayerDecomposition(
             [lengths[:n], lengths[n:]],
@@ -218,23 +225,27 @@ class DecompositionPlan:
             null_value=shared_above,
         )
         evidence = [above]
-        estimand = "the other topics' general direction as fitted, on new groups of this topic"
+        estimand = (
+            "the score of the other topics' general direction on this topic, on average over "
+            "training samples this large"
+        )
         for side, polarity in enumerate(_POLARITIES):
             scores = [layer.scores[side] for layer in layers]
-            pvalue = np.array(
-                [[s["auroc"].pvalue() if s else np.nan for s in row] for row in scores]
-            )
+            pvalue = np.array([[s.pvalue_above if s else np.nan for s in row] for row in scores])
             evidence.append(np.nan_to_num(pvalue, nan=1))
             test = {"pvalue": pvalue, "pvalue_adjusted": holm(pvalue)}
             metrics[f"auroc_{polarity}"] = Metric(
-                bounded_scores(scores, "auroc", level) | test,
+                expected_scores(scores, "auroc", level) | test,
                 estimand,
-                WILSON,
-                "the AUROC is 0.5 or less (Holm over layers and topics)",
+                RETRAINED,
+                "what the other topics teach does not part this topic's classes the right way "
+                "(Holm over layers and topics)",
                 null_value=CHANCE,
             )
-            accuracy = bounded_scores(scores, "accuracy", level)
-            metrics[f"accuracy_{polarity}"] = Metric(accuracy, estimand, WILSON, null_value=CHANCE)
+            accuracy = expected_scores(scores, "accuracy", level)
+            metrics[f"accuracy_{polarity}"] = Metric(
+                accuracy, estimand, RETRAINED, null_value=CHANCE
+            )
         lengths = Estimate.stack([layer.lengths for layer in layers])
         # "Shared" needs every piece of evidence, so its p-value is the largest of theirs.
         verdict = np.select(
@@ -262,11 +273,19 @@ class DecompositionPlan:
             "decompose", metrics, {"layer": sample.layers, "topic": self.topics}, provenance, extras
         )
 
-    def _without(self, held_out: np.ndarray) -> np.ndarray:
-        """Return row weights that give the general direction, from groups outside a topic."""
-        free = self._units.row_weights((self._units.sums(held_out) == 0)[None])[0] > 0
+    def _without(self, held_out: np.ndarray) -> tuple[np.ndarray, TrainingBlocks] | None:
+        """Train on the groups outside a topic, if there are any.
+
+        Return (1 + block, row) weights that give the general direction and its jackknife.
+        """
+        y, free = self._y, self._units.row_weights((self._units.sums(held_out) == 0)[None])[0] > 0
         cells = self._members & free
-        usable = (cells & (self._y == 1)).any(axis=1) & (cells & (self._y == 0)).any(axis=1)
-        usable = np.repeat(usable.reshape(-1, 2).all(axis=1), 2)
-        ones, zeros = class_weights(self._y, cells[usable])
-        return np.asarray((ones - zeros).sum(axis=0) / max(usable.sum(), 1))
+        usable = (cells & (y == 1)).any(axis=1) & (cells & (y == 0)).any(axis=1)
+        cells = cells[np.repeat(usable.reshape(-1, 2).all(axis=1), 2)]
+        if not len(cells):
+            return None
+        rng = self.sample.rng("jackknife")
+        blocks = TrainingBlocks.draw(self._units, cells.any(axis=0), 2 * self._cells + y, rng)
+        masks = (jackknife_within(rows, blocks.kept, y) for rows in cells)
+        weights = sum(np.subtract(*class_weights(y, one)) for one in masks)
+        return np.asarray(weights) / len(cells), blocks

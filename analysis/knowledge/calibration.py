@@ -131,7 +131,7 @@ def calibration(
     >>> chosen = result.sel(metric=["ece", "auroc"])
     >>> analysis.summary(chosen)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
       metric  estimate  ci_low  ci_high
-    0    ece      0.18    0.14     0.21
+    0    ece      0.18    0.15     0.21
     1  auroc      0.73    0.69     0.76
     """
     rows = Forecasts.read(data, probability, outcome, options, by, datasets)
@@ -204,7 +204,7 @@ def assess(
     above, level = order > settings.threshold, settings.confidence_level
     estimates = {
         "accuracy": probabilities.share(y, units, level),
-        "brier": probabilities.share((p - y) ** 2, units, level),
+        "brier": probabilities.brier(p, y, units).estimate(level),
         **probabilities.brier_split(
             p, order, y, units, probabilities.plain_folds(units, rng), level
         ),

@@ -15,15 +15,16 @@ from ...core.text.messages import excerpt
 from ...stores import load_directions
 from ...stores.io.directions import Directions
 from ..engine.checks import require_classes
-from ..engine.metrics import PAIRED_MEANS, WILSON, minus, null_or_difference, pairwise
+from ..engine.metrics import PAIRED, WILSON, minus, null_or_difference, pairwise
 from ..engine.options import Names, fill_docstring
 from ..engine.sample import Sample
 from ..engine.target import Target
 from ..inputs.outcomes import Outcomes, opened
 from ..inputs.predictions import Predictions, read_predictions
+from ..kernels.inference.differences import Difference
 from ..kernels.inference.estimate import UNKNOWN, Estimate
-from ..kernels.inference.means import fixed_difference
-from ..kernels.inference.scores import CHANCE, Score, Scorer, paired_difference, proportion
+from ..kernels.inference.probabilities import brier
+from ..kernels.inference.scores import CHANCE, Score, Scorer
 from ..kernels.inference.units import Units
 from ..probes.apply_probe import apply_probe
 
@@ -123,7 +124,7 @@ def compare_predictors(
     scores, y = scores[:, ~missing], y[~missing]
     require_both_outcomes(sample, predictions.source, outcome, y)
     values = compare_scores(scores, y, sample.units, names, confidence_level)
-    interval = f"{WILSON}; for a difference, {PAIRED_MEANS}; twice the variance with P(IK)"
+    interval = f"{WILSON}; for a difference, {PAIRED}"
     null = "an AUROC is 0.5; a difference is 0 (Holm over each kind)"
     metrics = {
         name: Metric(values[name], estimand, interval, null, null_or_difference(own, len(names)))
@@ -147,7 +148,7 @@ def compare_scores(
     by_metric: dict[str, list[Score | None]] = {
         "auroc": [scorer(row)["auroc"] for row in scores],
         "brier": [
-            proportion((row - y) ** 2, units) if name.lower().startswith("p_") else None
+            brier(row, y, units) if name.lower().startswith("p_") else None
             for name, row in zip(names, scores, strict=True)
         ],
     }
@@ -163,8 +164,7 @@ def compare_scores(
             first, second = by_metric[metric][a], by_metric[metric][b]
             if first is None or second is None:
                 return UNKNOWN
-            subtract = paired_difference if folded[a] or folded[b] else fixed_difference
-            return subtract(first, second, level)
+            return Difference(first, second, fitted=folded[a] or folded[b]).tested(level)
 
         return pairwise([own(number) for number in range(len(names))], difference)
 

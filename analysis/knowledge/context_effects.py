@@ -67,7 +67,7 @@ def context_effects(
     >>> chosen = result.sel(condition="hint", minus=["nothing", "none"])
     >>> analysis.summary(chosen)[["minus", "estimate", "ci_low", "ci_high"]].round(2)
          minus  estimate  ci_low  ci_high
-    0  nothing      0.53    0.46     0.60
+    0  nothing      0.53    0.47     0.60
     1     none      0.23    0.19     0.27
     """
     predictions = read_predictions(data, ("condition",), datasets)

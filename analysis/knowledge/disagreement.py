@@ -16,8 +16,9 @@ from ..engine.metrics import FOLD_PROBES, PAIRED, WILSON, with_intervals, with_t
 from ..engine.options import Names, fill_docstring
 from ..engine.select import select_rows
 from ..inputs.outcomes import Outcomes, attributes_of, opened, read_outcomes
+from ..kernels.inference.differences import Difference
 from ..kernels.inference.estimate import Estimate
-from ..kernels.inference.scores import CHANCE, paired_difference, proportion
+from ..kernels.inference.scores import CHANCE, proportion
 from ..kernels.inference.units import Units
 
 _SHARES = {
@@ -76,10 +77,10 @@ def disagreement(
     >>> result = analysis.disagreement(probe, answers)
     >>> analysis.summary(result)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
                metric  estimate  ci_low  ci_high
-    0  probe_accuracy      0.85    0.70     0.95
-    1  model_accuracy      0.52    0.38     0.67
-    2    disagreement      0.48    0.34     0.60
-    3      difference      0.32    0.09     0.56
+    0  probe_accuracy      0.85    0.73     0.93
+    1  model_accuracy      0.52    0.39     0.66
+    2    disagreement      0.48    0.35     0.60
+    3      difference      0.32    0.10     0.53
     """
     check_choice("threshold", threshold, ("share", "zero"))
     source, scores = opened(outcomes), _scores(check_result(probe, "probe"), layer)
@@ -143,7 +144,7 @@ def who_is_right(
         "probe_accuracy": probe.cross_fitted().estimate(level),
         "model_accuracy": model.estimate(level),
         "disagreement": proportion(says[0] != says[1], units).estimate(level),
-        "difference": paired_difference(probe, model, level),
+        "difference": Difference(probe, model).tested(level),
     }
 
 

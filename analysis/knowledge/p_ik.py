@@ -34,10 +34,11 @@ from ..engine.target import Target
 from ..inputs.predictions import PLAIN, Predictions
 from ..kernels.inference import probabilities
 from ..kernels.inference.calibration_error import binned_errors, enough_draws, equal_count_bins
+from ..kernels.inference.differences import Difference
 from ..kernels.inference.estimate import UNKNOWN, Estimate
 from ..kernels.inference.multiplicity import holm
 from ..kernels.inference.resampling import Splits
-from ..kernels.inference.scores import CHANCE, Score, paired_difference, proportion
+from ..kernels.inference.scores import CHANCE, Score
 from ..kernels.learners.soft_logistic import SoftFits, fit_soft
 from .calibration import NORM_BOUNDS
 
@@ -98,8 +99,8 @@ def p_ik(
     >>> chosen = result.sel(metric=["auroc", "brier"])
     >>> analysis.summary(chosen)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
       metric  estimate  ci_low  ci_high
-    0  auroc      1.00    0.84     1.00
-    1  brier      0.01    0.00     0.08
+    0  auroc      1.00    0.88     1.00
+    1  brier      0.01    0.00     0.06
     """
     sample = select(store, datasets, layers, groups, confidence_level, rng)
     return run_p_ik(sample, target, train, workers, memory).result()
@@ -254,19 +255,19 @@ class KnowledgeRun:
         n_draws = enough_draws(len(self.trains) * len(self.tests))
         cell = {
             "auroc": self._tested(auroc),
-            "brier": probabilities.share((p - y) ** 2, units, level),
+            "brier": probabilities.brier(p, y, units).cross_fitted().estimate(level),
             "ece": binned_errors(p, shares, bins, units, level, n_draws, rng)["ece"],
-            "bias": probabilities.mean_difference(p - shares, units, scale=2).tested(level),
+            "bias": probabilities.mean_difference(p - shares, units).tested(level),
             "auroc_change": UNKNOWN,
             "brier_change": UNKNOWN,
         }
         if test in self.trains and self.trains[train] != test:
             home = self.logits(self.trains.index(test))
             if auroc is not None and (own := self._auroc(home, rows)) is not None:
-                cell["auroc_change"] = paired_difference(auroc, own, level)
+                cell["auroc_change"] = Difference(auroc, own).tested(level)
             q = expit(sample.splits.out_of_fold(home))[rows]
-            here, there = (proportion((values - y) ** 2, units) for values in (p, q))
-            cell["brier_change"] = paired_difference(here, there, level)
+            here, there = (probabilities.brier(values, y, units) for values in (p, q))
+            cell["brier_change"] = Difference(here, there).tested(level)
         return cell
 
     def _auroc(self, logits: np.ndarray, rows: np.ndarray) -> Score | None:

@@ -15,8 +15,9 @@ from ..engine.metrics import PAIRED, with_tests
 from ..engine.options import Names, fill_docstring
 from ..inputs.outcomes import Outcomes
 from ..inputs.predictions import Predictions
+from ..kernels.inference.differences import Difference
 from ..kernels.inference.estimate import Estimate
-from ..kernels.inference.scores import CHANCE, Scorer, paired_difference
+from ..kernels.inference.scores import CHANCE, Scorer
 from ..kernels.inference.units import Units
 from .compare_predictors import read_p_ik, require_both_outcomes
 
@@ -70,7 +71,7 @@ def self_knowledge(
     >>> chosen = result.sel(model="first")
     >>> analysis.summary(chosen)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
                 metric  estimate  ci_low  ci_high
-    0              own      0.86    0.80     0.92
+    0              own      0.86    0.81     0.91
     1            other      0.52    0.43     0.62
     2  own_minus_other      0.34    0.23     0.45
     3        advantage      0.33    0.23     0.44
@@ -117,7 +118,7 @@ def cross_knowledge(
         "own": [scores[k][k].cross_fitted().tested(level) for k in (0, 1)],
         "other": [scores[k][1 - k].cross_fitted().tested(level) for k in (0, 1)],
         "own_minus_other": [
-            paired_difference(scores[k][k], scores[k][1 - k], level) for k in (0, 1)
+            Difference(scores[k][k], scores[k][1 - k]).tested(level) for k in (0, 1)
         ],
-        "advantage": [paired_difference(scores[k][k], scores[1 - k][k], level) for k in (0, 1)],
+        "advantage": [Difference(scores[k][k], scores[1 - k][k]).tested(level) for k in (0, 1)],
     }

@@ -69,9 +69,9 @@ def apply_probe(
     >>> chosen = result.sel(metric="auroc")
     >>> analysis.summary(chosen)[["layer", "estimate", "ci_low", "ci_high"]].round(2)
        layer  estimate  ci_low  ci_high
-    0      8      0.57    0.47     0.67
-    1     14      0.91    0.77     0.98
-    2     20      1.00    0.75     1.00
+    0      8      0.57    0.51     0.63
+    1     14      0.91    0.81     0.96
+    2     20      1.00    0.81     1.00
     """
     directions, opened = load_directions(probe), as_store(store)
     check_origin(directions, opened.attrs, opened.sizes["feature"])

@@ -64,9 +64,9 @@ def compare(
     >>> result = analysis.compare(lda, analysis.probe(store, **options))
     >>> analysis.summary(result)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
                   metric  estimate  ci_low  ci_high
-    0           accuracy      0.02   -0.12     0.17
-    1  balanced_accuracy      0.02   -0.12     0.17
-    2              auroc     -0.06   -0.17     0.04
+    0           accuracy      0.02   -0.10     0.17
+    1  balanced_accuracy      0.02   -0.10     0.17
+    2              auroc     -0.06   -0.17     0.03
     """
     check_level(confidence_level)
     first, second = check_result(first, "probe"), check_result(second, "probe")

@@ -78,9 +78,9 @@ def erase(
     >>> chosen = result.sel(metric=["auroc", "auroc_erased", "auroc_change"])
     >>> analysis.summary(chosen)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
              metric  estimate  ci_low  ci_high
-    0         auroc      0.93    0.80     0.99
-    1  auroc_erased      0.80    0.67     0.91
-    2  auroc_change     -0.13   -0.24    -0.02
+    0         auroc      0.93    0.83     0.98
+    1  auroc_erased      0.80    0.68     0.89
+    2  auroc_change     -0.13   -0.25    -0.05
     """
     names = as_list(concept)
     if not names:

@@ -42,7 +42,9 @@ class Method:
                 f"classifier: got {method!r}."
             )
         kind = type(method).__name__
-        traits = getattr(method, "_traits", Traits(kind, kind, "your own classifier"))
+        traits = getattr(
+            method, "_traits", Traits(kind, kind, "your own classifier", n_shuffles=20)
+        )
         # A user's subclass can do what its parent can, under its own name.
         return cls(method, traits if traits.estimator == kind else replace(traits, name=kind))
 

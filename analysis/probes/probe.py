@@ -24,6 +24,9 @@ from .baselines import baseline_scores
 from .method import Method, note_collapse
 
 _HALVINGS = 10
+_DEGREES = {"units": "degrees"}
+#: Beyond this angle the fitted direction may have a cosine under a half with the expected one.
+_UNSTABLE_CONE = 60
 
 
 @fill_docstring
@@ -69,8 +72,9 @@ def probe(
         ``accuracy``, ``balanced_accuracy`` and ``auroc`` by layer, with the AUROC's test against
         chance, simultaneous bands, the layers tied for best, and the nested best-layer score.
         ``direction`` and ``intercept`` are fitted on all rows; ``score`` is out of fold.
-        Mass-mean adds ``direction_low``, ``direction_high`` and ``cone``; other methods add
-        the descriptive ``stability``. docs/results.md lists every variable.
+        Mass-mean, logistic and LDA probes add ``cone``, the angle within which the method's
+        expected direction lies. Mass-mean adds ``direction_low`` and ``direction_high``, and other
+        methods the descriptive ``stability``. docs/results.md lists every variable.
 
     Notes
     -----
@@ -94,9 +98,9 @@ def probe(
     >>> auroc = analysis.summary(result.sel(metric="auroc"))
     >>> auroc[["layer", "estimate", "ci_low", "ci_high"]].round(2)
        layer  estimate  ci_low  ci_high
-    0      8      0.54    0.44     0.64
-    1     14      0.94    0.81     0.99
-    2     20      0.93    0.80     0.99
+    0      8      0.54    0.45     0.62
+    1     14      0.94    0.84     0.98
+    2     20      0.93    0.83     0.98
     """
     chosen = Method.of(method)
     n_resamples = resample_count(n_resamples, chosen.traits.n_resamples)
@@ -115,18 +119,20 @@ def run_probe(
     *,
     memory: float | None = None,
     nested: bool = True,
-    bootstrap: bool = True,
+    spread: bool = True,
 ) -> ProbeRun:
-    """Draw the resamples, and fit every layer on them."""
+    """Draw the resamples, and fit every layer on them. ``spread`` is that of the directions."""
     require_probeable(sample)
     y, units, splits = sample.y, sample.units, sample.splits
     plan = ProbePlan(y, sample.scorer(), splits, sample.confidence_level)
     if nested and len(sample.layers) > 1:
         plan = replace(plan, inner=splits.inside(splits.train, y))
-    if n_resamples and bootstrap:
+    if n_resamples and spread:
         draws = resampling.Bootstrap.draw(units, n_resamples, sample.rng("bootstrap"))
         halves = resampling.halves(units, _HALVINGS, sample.rng("halves"))
         plan = replace(plan, bootstrap=draws, halves=halves)
+    if n_resamples and spread and method.traits.has_cone:
+        plan = replace(plan, jackknife=cone_masks(sample))
     if n_resamples and not units.crossed:
         rng = sample.rng("permutations")
         permuted = sample.target.permutations(units, sample.dataset_codes, splits, n_resamples, rng)
@@ -136,6 +142,12 @@ def run_probe(
         lambda x: probe_layer(bind(x), plan), sample.activations, workers, memory, method.footprint
     )
     return ProbeRun(sample, method, plan, layers, n_resamples)
+
+
+def cone_masks(sample: StoreSample) -> np.ndarray:
+    """Return the mask of all rows, and then those of the jackknife that gives a cone."""
+    kept = resampling.jackknife(sample.units, sample.y, sample.rng("jackknife"))
+    return resampling.jackknife_within(np.ones(len(sample.y), dtype=bool), kept, sample.y)
 
 
 @dataclass(frozen=True)
@@ -152,7 +164,7 @@ class ProbeRun:
         """Label everything as a result."""
         sample, splits = self.sample, self.plan.splits
         note_collapse(sample, [layer.fits.details for layer in self.layers])
-        further = {metric: self._across_layers(metric) for metric in sample.target.null_values}
+        further = {metric: self.across_layers(metric) for metric in sample.target.null_values}
         sample.caution_about_layers(
             [not np.ptp(layer.fold_scores, axis=1).any() for layer in self.layers],
             "the probe gives every statement the same score, because the activations are "
@@ -202,7 +214,8 @@ class ProbeRun:
         sample = self.sample
         return resampling.shuffles_inside(sample.y, sample.units, sample.dataset_codes)
 
-    def _across_layers(self, metric: str) -> dict[str, Any]:
+    def across_layers(self, metric: str) -> dict[str, Any]:
+        """Return a metric's simultaneous band, and the layers that are tied for its best."""
         level, rng = self.sample.confidence_level, self.sample.rng("bands")
         scores = [layer.scores[metric] for layer in self.layers]
         joint = multiplicity.simultaneous_level(np.stack([s.influence for s in scores]), level, rng)
@@ -247,13 +260,22 @@ class ProbeRun:
         extras["direction"] = (dims, direction)
         extras["intercept"] = ("layer", [np.asarray(fit.intercepts)[0] for fit in fits])
         if spreads := [layer.spread for layer in self.layers if layer.spread is not None]:
-            name = "cone" if self.method.traits.unbiased_direction else "stability"
-            extras[name] = ("layer", [spread.cone for spread in spreads], {"units": "degrees"})
             extras["split_half"] = ("layer", [layer.reliability for layer in self.layers])
             if self.method.traits.unbiased_direction:
                 margins = np.array([spread.margins for spread in spreads])
                 extras["direction_low"] = (dims, direction - margins)
                 extras["direction_high"] = (dims, direction + margins)
+            else:
+                extras["stability"] = ("layer", [one.stability for one in spreads], _DEGREES)
+        if self.plan.jackknife is not None:
+            cones = np.array([layer.cone for layer in self.layers])
+            extras["cone"] = ("layer", cones, _DEGREES)
+            self.sample.caution_about_layers(
+                cones > _UNSTABLE_CONE,
+                f"there is no stable direction: its cone is wider than {_UNSTABLE_CONE} degrees. "
+                "The scores still hold, but another sample could give a quite different direction.",
+                quiet=True,
+            )
         return extras
 
     def best_layer(self) -> dict[str, Any]:

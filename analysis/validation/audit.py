@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import warnings
 import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,100 +12,66 @@ import pandas as pd
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from ...core.errors import ProbestatsError, ProbestatsWarning, check_choice
+from ...core.errors import ProbestatsError, ProbestatsWarning, check_choice, warn
 from ...core.progress import progress_bar
-from ..engine.options import Seed, as_seed
-from . import causal_checks, geometry_checks, knowledge_checks, probe_checks
-from .probe_checks import Batch
-from .tally import Tally
-from .worlds import WORLDS
+from ...core.text.messages import listing
+from ..engine.options import Layers, Names, Seed, Store, as_list, as_seed, fill_docstring
+from ..engine.select import select
+from .checks.batch import Batch
+from .checks.catalogue import CHECKS
+from .store_sampling import store_worlds
+from .store_world import StoreWorld
+from .tally import COVERAGE, Tally, WarningLog
+from .verdicts import judge
+from .worlds import WORLDS, World
 
-_CLOSED_FORM, _REFITTED = 400, 200
-_LAYERED = (
-    "confounded",
-    "clustered",
-    "noise",
-    "tiny",
-    "twins",
-    "uneven",
-    "crossed",
-    "rare",
-    "separable",
-)
-_ANSWERED = ("noise", "tiny", "weak", "heavy-clustered", "crossed", "rare", "separable")
-_FORECAST = (
-    *("noise", "weak", "tiny", "large", "heavy-clustered"),
-    *("uneven", "crossed", "rare-clustered", "separable"),
-)
-# CCS needs each statement's negation in its group.
-_PAIRED = ("noise", "heavy-clustered", "pairs", "twins", "uneven", "crossed")
+#: The fewest trials whose mean can stand for an expected value.
+_LEAST_AVERAGED = 20
 
 
-@dataclass(frozen=True)
-class Check:
-    """A function that runs a batch of trials, which share their statements, folds and resamples."""
-
-    run: Callable[[Batch], None]
-    trials: int
-    worlds: Sequence[str] = tuple(WORLDS)
-    batch_size: int = 20
-
-
-CHECKS = {
-    "mass_mean": Check(probe_checks.check_mass_mean, _CLOSED_FORM),
-    "transfer": Check(probe_checks.check_transfer, _CLOSED_FORM),
-    "layers": Check(probe_checks.check_layers, _CLOSED_FORM, _LAYERED, 10),
-    "many_layers": Check(
-        probe_checks.check_many_layers, _CLOSED_FORM, ("noise", "tiny", "rare"), 4
-    ),
-    "pca": Check(geometry_checks.check_components, _CLOSED_FORM),
-    "cosine": Check(geometry_checks.check_cosine, _CLOSED_FORM),
-    "alignment": Check(geometry_checks.check_alignment, _CLOSED_FORM),
-    "decompose": Check(geometry_checks.check_decomposition, _CLOSED_FORM),
-    "erase": Check(probe_checks.check_erasure, _REFITTED, batch_size=10),
-    "effects": Check(causal_checks.check_effects, _CLOSED_FORM, _ANSWERED, 50),
-    "patching": Check(
-        causal_checks.check_patching,
-        _CLOSED_FORM,
-        ("tiny", "clustered", "heavy-clustered", "uneven", "crossed"),
-    ),
-    "calibration": Check(knowledge_checks.check_calibration, _CLOSED_FORM, _FORECAST),
-    "predictors": Check(knowledge_checks.check_predictors, _CLOSED_FORM, _FORECAST[1:], 100),
-    "p_ik": Check(
-        knowledge_checks.check_p_ik, _REFITTED, ("noise", "tiny", "heavy-clustered", "separable")
-    ),
-    **{
-        method: Check(partial(probe_checks.check_refitted, method=method), _REFITTED, batch_size=10)
-        for method in ("logistic", "lda")
-    },
-    "ttpd": Check(partial(probe_checks.check_refitted, method="ttpd"), _REFITTED, _LAYERED, 10),
-    "ccs": Check(partial(probe_checks.check_refitted, method="ccs"), _REFITTED, _PAIRED, 10),
-}
-
-
+@fill_docstring
 def audit(
     *,
     checks: Sequence[str] | None = None,
     worlds: Sequence[str] | None = None,
+    store: Store | None = None,
+    target: str = "label",
+    datasets: Names = None,
+    layers: Layers = None,
+    sizes: Sequence[int] | None = None,
     trials: int | None = None,
-    groups: str | None = "group",
+    groups: Names = "group",
     rng: Seed = 0,
     workers: int | None = None,
     progress: bool = False,
 ) -> pd.DataFrame:
-    """Measure by simulation how often each 95% interval covers, and each 5% test fires on a null.
+    """Measure how often each 95% interval covers and how wide it is, and how often each test fires.
+
+    Samples come from simulated worlds, or from your own ``store``. Its groups are drawn with
+    replacement, so that the value on the whole store is the truth.
 
     Parameters
     ----------
     checks, worlds
         Names from docs/audit.md; by default all, which takes long. A check runs one analysis, and
         a world is a simulated population.
+    store
+        Real activations to draw from in place of the worlds, or their path or URL.
+    {target}
+    datasets
+        Of the store; by default all. Probes are fitted to the first. Transfer and cosines also use
+        its twin, which shares its groups, and the next data set that shares none.
+    layers
+        Of the store; by default the best for a mass-mean probe, and a weak one.
+    sizes
+        The numbers of groups to draw from the store; by default 12, 40 and 100.
     trials
-        Per cell: by default 400 for closed-form methods and 200 for refitted ones.
+        Per cell: by default 400 for closed-form methods, and 100 or 200 for refitted ones.
     groups
-        None makes the analyses ignore groups, to show what that costs.
+        The store's column of groups. None makes the analyses ignore the groups that were drawn,
+        to show what that costs.
     rng
-        The seed. A cell's value depends on it alone.
+        The seed. A cell's numbers depend on it alone.
     workers
         The number of processes; by default one for each core.
     progress
@@ -116,59 +80,91 @@ def audit(
     Returns
     -------
     pandas.DataFrame
-        One row per check, world and quantity: its ``rate`` with ``mc_error``, its mean width or
-        its power, the ``textbook`` method's rate, the share of trials in which the product
-        ``warned``, and whether it ``passed``: coverage of at least 93%, or false positives of at
-        most 7%, within two Monte Carlo standard errors.
+        One row, or cell, per check, world and quantity. It has the ``rate`` of coverage or of false
+        positives, with its ``mc_error``; the mean width or the power; ``width_ratio``, the width
+        over the least that would cover; the rates of two rivals, ``textbook`` and ``cluster_t``;
+        the share of trials in which the product ``warned``; and whether it ``passed``, with a
+        ``verdict`` in words. docs/audit.md gives the rules.
 
     Examples
     --------
     >>> from probestats import analysis
-    >>> table = analysis.audit(checks=["pca"], worlds=["tiny"], trials=20, workers=1)
-    >>> table[["quantity", "rate", "passed"]]
-          quantity  rate  passed
-    0  component 1  0.95    True
-    1  component 3  0.95    True
-    2  first three  0.95    True
+    >>> table = analysis.audit(checks=["pca"], worlds=["tiny"], trials=100, workers=1)
+    >>> table[["quantity", "rate", "width_ratio", "passed"]].round(2)
+          quantity  rate  width_ratio  passed
+    0  component 1  0.95         1.06    True
+    1  component 3  0.98         1.10    True
+    2  first three  0.98         1.27    True
     """
     for option, names, known in (("checks", checks, CHECKS), ("worlds", worlds, WORLDS)):
-        for name in names or ():
+        for name in as_list(names):
             check_choice(option, name, known)
     if trials is not None and trials < 1:
         raise ProbestatsError(f"trials must be at least 1: got {trials}.")
-    cells = [
-        (check, world)
-        for check in checks or CHECKS
-        for world in CHECKS[check].worlds
-        if world in (worlds or WORLDS)
-    ]
+    seed, wanted = as_seed(rng), as_list(checks) or list(CHECKS)
+    populations: Mapping[str, World | StoreWorld] = WORLDS
+    if store is None:
+        if target != "label" or any(one is not None for one in (datasets, layers, sizes)):
+            raise ProbestatsError("target, datasets, layers and sizes need a store= (--store).")
+        chosen = as_list(worlds) or WORLDS
+        cells = [(one, name) for one in wanted for name in CHECKS[one].worlds if name in chosen]
+    else:
+        if worlds:
+            raise ProbestatsError("A store takes the place of the worlds. Pass one or the other.")
+        sample = select(store, datasets, None, groups or "group", rng=seed, target=target)
+        populations = real = store_worlds(sample, layers, sizes)
+        cells = [
+            (one, name)
+            for one in wanted
+            for name, world in real.items()
+            if (serves := CHECKS[one].serves) and serves(world)
+        ]
+        groups = groups and "group"
+    place = "in these worlds" if store is None else "on this store"
     if not cells:
         raise ProbestatsError(
-            "None of these checks runs in these worlds. docs/audit.md lists both."
+            f"None of these checks runs {place}. docs/audit.md lists their needs."
         )
-    seed, rows = as_seed(rng), []
-    jobs = (delayed(_run_cell)(check, world, trials, groups, seed) for check, world in cells)
+    if skipped := [name for name in as_list(checks) if name not in dict(cells)]:
+        warn(f"{listing(skipped)} cannot run {place}. docs/audit.md lists what each check needs.")
+    rows = []
+    jobs = (
+        delayed(_run_cell)(check, name, populations[name], trials, groups, seed)
+        for check, name in cells
+    )
     with progress_bar("Auditing", len(cells), show=progress) as advance:
         for cell_rows in Parallel(
             min(workers, len(cells)) if workers else -1, return_as="generator", batch_size=1
         )(jobs):
             rows += cell_rows
             advance(1)
-    return pd.DataFrame(rows)
+    return judge(pd.DataFrame(rows))
 
 
 def _run_cell(
-    name: str, world: str, trials: int | None, groups: str | None, seed: int
+    name: str, place: str, world: World | StoreWorld, trials: int | None, groups: Any, seed: int
 ) -> list[dict[str, Any]]:
     check, tally = CHECKS[name], Tally()
-    rng = np.random.default_rng([seed, zlib.crc32(f"{name} {world}".encode())])
-    total, warned = trials or check.trials, 0
-    for done in range(0, total, check.batch_size):
-        size = min(check.batch_size, total - done)
-        with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ProbestatsWarning)
-            check.run(Batch(WORLDS[world], size, rng, tally, groups))
-        warned += size * any(issubclass(one.category, ProbestatsWarning) for one in caught)
+    rng = np.random.default_rng([seed, zlib.crc32(f"{name} {place}".encode())])
+    usual = (isinstance(world, StoreWorld) and check.store_trials) or check.trials
+    total, refused = max(trials or usual, _LEAST_AVERAGED * check.averages), 0
+    alone = isinstance(world, StoreWorld) and (check.needs_own_table or not world.is_uniform)
+    most = 1 if alone and not check.averages else check.batch_size
+    with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ProbestatsWarning)
+        log = WarningLog(caught)
+        for part in np.array_split(np.arange(total), -(-total // most)):
+            try:
+                check.run(Batch(world, len(part), rng, tally, groups, log))
+            except ProbestatsError as refusal:
+                # A small sample from a store can lack a class. To refuse it is to warn.
+                warnings.warn(str(refusal), ProbestatsWarning, stacklevel=1)
+                refused += len(part)
+    mostly_refused = 2 * refused > total
+    if mostly_refused or not tally.rows():
+        tally.add("refused samples" if mostly_refused else "anything", COVERAGE)
+    about = {"warned": max(log.share(), refused / total), "n_groups": world.n_groups}
     return [
-        {"check": name, "world": world, **row, "warned": warned / total} for row in tally.rows()
+        {"check": name, "world": place, **row, **about, "method": check.method_of(row["quantity"])}
+        for row in tally.rows()
     ]

@@ -29,9 +29,10 @@ def power(
 ) -> xr.Dataset:
     """Estimate the number of groups that gives a wanted interval width, or power.
 
-    The pilot's interval is taken to shrink with the square root of the number of groups, which
-    are taken to be like the pilot's. The answer is a plan and has no interval: it inherits the
-    pilot's noise, and more data also improve a probe.
+    New groups are taken to be like the pilot's. Its standard error shrinks with the square root
+    of their number. What a score's interval adds for a small sample shrinks with the number
+    itself. The answer is a plan and has no interval: it inherits the pilot's noise, and more data
+    also improve a probe.
 
     Parameters
     ----------
@@ -65,9 +66,9 @@ def power(
     >>> result = analysis.power(pilot, width=0.1)
     >>> analysis.summary(result)[["layer", "n_groups", "pilot_width", "estimate"]].round(2)
        layer  n_groups  pilot_width  estimate
-    0      8        20         0.20      76.0
-    1     14        20         0.17      57.0
-    2     20        20         0.19      63.0
+    0      8        20         0.16      48.0
+    1     14        20         0.14      33.0
+    2     20        20         0.15      38.0
     """
     names = check_result(pilot)["metric"].to_numpy().ravel().tolist()
     metric = metric or ("auroc" if "auroc" in names else names[0])
@@ -87,13 +88,15 @@ def power(
     estimate = chosen["estimate"]
     groups = chosen["n_groups"].broadcast_like(estimate).transpose(*estimate.dims).to_numpy()
     span = (chosen["ci_high"] - chosen["ci_low"]).where(chosen.get("identified", 1) != 0).to_numpy()
-    # The spread of one group's contribution, were the estimate a mean over groups.
     error = span / (2 * np.vectorize(t_quantile)(level, groups - 1))
-    spread = np.where(np.isfinite(span) & (span > 0), error, np.nan) * np.sqrt(groups)
+    error = np.where(np.isfinite(span) & (span > 0), error, np.nan)
+    measured = np.minimum(error, np.fmin(error, chosen.get("standard_error", np.nan)))
+    # At n groups, the error is the first of these over the root of n, plus the second over n.
+    terms = np.array([measured * np.sqrt(groups), (error - measured) * groups])
     needs, caveats = {}, list(pilot.attrs.get("caveats", ()))
     if width is not None:
         needs["groups_for_width"] = _smallest(
-            lambda n, s: width - 2 * t_quantile(level, n - 1) * s / np.sqrt(n), spread
+            lambda n, cell: width - 2 * t_quantile(level, n - 1) * _error(cell, n), terms
         )
     if power is not None:
         gap = effect or abs(estimate - chosen["null_value"]).to_numpy()
@@ -101,7 +104,8 @@ def power(
             caveats.append(f"{metric} itself has no null value. Pass effect= (--effect) for power.")
             warn(caveats[-1])
         needs["groups_for_power"] = _smallest(
-            lambda n, d: _power(d, n, level) - power, gap / spread
+            lambda n, cell: _power(1 / (_error(cell, n) * np.sqrt(n)), n, level) - power,
+            terms / np.maximum(gap, 1e-100),
         )
     estimand = f"the groups needed for {metric}, if they are like the pilot's"
     of_pilot = {"pilot_estimate": estimate.to_numpy(), "pilot_width": span}
@@ -122,6 +126,10 @@ def power(
     return make_result("power", metrics, dims, provenance)
 
 
+def _error(terms: np.ndarray, n: float) -> float:
+    return float(terms[0] / np.sqrt(n) + terms[1] / n)
+
+
 def _power(effect_size: float, n: float, level: float) -> float:
     # Far out, the noncentral t gives NaN for what is a certainty.
     if effect_size * np.sqrt(n) > 8 + t_quantile(level, n - 1):
@@ -129,11 +137,11 @@ def _power(effect_size: float, n: float, level: float) -> float:
     return float(TTestPower().power(effect_size, n, (1 - level) / 2, alternative="larger"))
 
 
-def _smallest(surplus: Callable[[float, float], float], cells: np.ndarray) -> np.ndarray:
-    """Return for each cell the least n at which the increasing ``surplus(n, cell)`` reaches 0."""
+def _smallest(surplus: Callable[[float, np.ndarray], float], cells: np.ndarray) -> np.ndarray:
+    """Return the least n at which ``surplus(n, cell)`` reaches 0, for each of (term, ...) cells."""
 
-    def solve(cell: float) -> float:
-        if np.isnan(cell):
+    def solve(cell: np.ndarray) -> float:
+        if np.isnan(cell).any():
             return np.nan
         if surplus(FEW_GROUPS, cell) >= 0:
             return FEW_GROUPS
@@ -141,4 +149,4 @@ def _smallest(surplus: Callable[[float, float], float], cells: np.ndarray) -> np
             return np.inf
         return float(np.ceil(brentq(surplus, FEW_GROUPS, _MOST_GROUPS, (cell,), xtol=0.01)))
 
-    return np.reshape([solve(cell) for cell in np.ravel(cells)], np.shape(cells))
+    return np.apply_along_axis(lambda cell: np.float64(solve(cell)), 0, cells)

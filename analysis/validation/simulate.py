@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from ...core.schema import GROUP_COLUMNS
 from ...stores import from_arrays
 from ..engine.options import Seed, as_seed
 from ..kernels.inference.scores import METRICS
+from .draws import DATASETS, Draw, Request
 from .worlds import TAIL_DF, WORLDS, World, noise_scales
 
 #: What is planted. "label": one direction. "features": also that of a second column, `other`.
@@ -23,6 +24,8 @@ from .worlds import TAIL_DF, WORLDS, World, noise_scales
 #: topics with their negations, under each explanation of why their directions disagree.
 DESIGNS = ("label", "features", "twins", "no_direction", "per_kind", "shared")
 _N_TOPICS = 3
+#: A faint signal is this many standard errors of a test statistic.
+_FAINT = 2.5
 
 
 def simulate(
@@ -65,32 +68,36 @@ def simulate(
         check_choice("world", world, WORLDS)
         world = WORLDS[world]
     check_choice("design", design, DESIGNS)
-    drawn = draw(world, design, n_layers, np.random.default_rng(as_seed(rng)))
+    drawn = draw(world, Request(design, n_layers), np.random.default_rng(as_seed(rng)))
     return drawn.store.assign(planted=(("layer", "effect", "feature"), drawn.effects))
 
 
 @dataclass(frozen=True)
-class Draw:
+class SimulatedDraw(Draw):
     """A store whose expected activations in a layer are ``loadings @ effects[layer]``."""
 
     world: World
-    store: xr.Dataset
     loadings: np.ndarray
-    effects: np.ndarray
-
-    @cached_property
-    def y(self) -> np.ndarray:
-        """The labels."""
-        return self.store["label"].to_numpy()
 
     @cached_property
     def variances(self) -> np.ndarray:
         """The noise variance of each feature."""
         return self.world.variances()
 
-    def x(self, layer: int) -> np.ndarray:
-        """Return one layer's activations."""
-        return self.store["activations"].to_numpy()[:, layer].astype(float)
+    def true_shares(self, layer: int, axes: np.ndarray) -> np.ndarray:
+        """Add the planted direction's variance to the noise's."""
+        planted, spread = self.effects[layer, 0], self.y[self._first].var()
+        along = axes**2 @ self.variances + spread * (axes @ planted) ** 2
+        return np.asarray(along / (1 + spread * planted @ planted))
+
+    def new_rows(
+        self, layer: int, direction: np.ndarray, size: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Draw the projections themselves, whose distribution is known."""
+        like = np.resize(self._first, size)
+        noise = rng.standard_normal(size) * noise_scales(self.world, size, rng)
+        means = self.loadings[like] @ (self.effects[layer] @ direction)
+        return means + noise * np.sqrt(direction**2 @ self.variances), self.y[like]
 
     def true_scores(
         self,
@@ -101,10 +108,7 @@ class Draw:
         *,
         centred: bool = False,
     ) -> dict[str, float]:
-        """Return what probes score on new rows like those of their (probe, row) ``tests`` masks.
-
-        ``centred`` first takes the population mean off those rows.
-        """
+        """Compute the scores from the world's distribution."""
         rows = tests.any(axis=0)
         loadings = self.loadings[rows] - centred * self.loadings[rows].mean(axis=0)
         cells, sizes = np.unique(
@@ -129,6 +133,10 @@ class Draw:
         return dict(zip(METRICS, map(float, (accuracy, np.mean(recalls), auroc)), strict=True))
 
     @cached_property
+    def _first(self) -> np.ndarray:
+        return np.flatnonzero(self.store["dataset"].to_numpy() == "topic0")
+
+    @cached_property
     def _scales(self) -> np.ndarray:
         """Equally likely scales of the noise: a t variable is a Gaussian one of random scale."""
         if self.world.tails == "gaussian":
@@ -138,37 +146,52 @@ class Draw:
         )
 
 
-def draw(
-    world: World,
-    design: str,
-    n_layers: int,
-    rng: np.random.Generator,
-    profile: np.ndarray | None = None,
-) -> Draw:
-    """Draw independent layers; or with a ``profile`` of signal strengths, runs of related ones."""
+def draw(world: World, request: Request, rng: np.random.Generator) -> SimulatedDraw:
+    """Draw a table of statements, and a layer or a run of related layers for each trial."""
+    design, profile = request.design, request.profile
     table, sharing = _table(world, design, rng)
+    loadings, deviations = _loadings(table, design), np.sqrt(world.variances())
+    if request.null or request.faint:
+        world = replace(world, signal=request.faint * _faint(world, table, sharing))
+    loose, units = table["dataset"].isin(request.scrambled).to_numpy(), sharing[0][1]
+    n_layers = request.n_trials * (len(profile) or 1)
+    x = np.empty((len(table), n_layers, world.width), dtype=np.float32)
+    effects = np.empty((n_layers, loadings.shape[1], world.width))
+    for first in range(0, n_layers, len(profile) or 1):
+        if not (request.alike and first):
+            planted = _effects(world, design, deviations, rng)
+        common = _noise(sharing, world.width, rng) if profile else 0
+        scales = (noise_scales(world, (len(table), 1), rng) * deviations).astype(np.float32)
+        carried = loadings
+        if loose.any():
+            flips = rng.integers(2, size=units.max() + 1)[units].reshape(len(table), -1).sum(axis=1)
+            carried = _loadings(table.assign(label=table["label"] ^ (flips % 2 * loose)), design)
+        for layer, strength in enumerate(profile or (1.0,), start=first):
+            noise = (common + _noise(sharing, world.width, rng)) / np.sqrt(1 + bool(profile))
+            effects[layer] = strength * planted
+            x[:, layer] = carried @ effects[layer] + noise * scales
+    return SimulatedDraw(from_arrays(x, table, model="simulation"), effects, world, loadings)
+
+
+def _loadings(table: pd.DataFrame, design: str) -> np.ndarray:
     y, dataset = table["label"].to_numpy(), pd.factorize(table["dataset"])[0]
     if design in ("label", "features"):
-        loadings = np.column_stack([y, table["other"] * (design == "features")])
-    else:
-        loadings = np.column_stack(
-            [np.eye(dataset.max() + 1)[dataset] * (y - 0.5)[:, None], table["negated"]]
-        )
-    deviations = np.sqrt(world.variances())
-    run = 1 if profile is None else len(profile)
-    x = np.empty((len(y), n_layers, world.width), dtype=np.float32)
-    effects = np.empty((n_layers, loadings.shape[1], world.width))
-    for first in range(0, n_layers, run):
-        planted = _effects(world, design, deviations, rng)
-        common = 0 if profile is None else _noise(sharing, world.width, rng)
-        tails = noise_scales(world, (len(y), 1), rng)
-        for layer, strength in enumerate([1.0] if profile is None else profile, start=first):
-            noise = (common + _noise(sharing, world.width, rng)) / np.sqrt(
-                1 + (profile is not None)
-            )
-            effects[layer] = strength * planted
-            x[:, layer] = loadings @ effects[layer] + tails * noise * deviations
-    return Draw(world, from_arrays(x, table, model="simulation"), loadings.astype(float), effects)
+        return np.column_stack([y, table["other"] * (design == "features")]).astype(float)
+    own = np.eye(dataset.max() + 1)[dataset] * (y - 0.5)[:, None]
+    return np.column_stack([own, table["negated"]])
+
+
+def _faint(world: World, table: pd.DataFrame, sharing: list[tuple[float, np.ndarray]]) -> float:
+    """Return the length at which a direction's squared length is `_FAINT` standard errors."""
+    y = table["label"].where(table["dataset"] == "topic0").to_numpy()
+    contrast = (y == 1) / (y == 1).sum() - (y == 0) / (y == 0).sum()
+    noise = 0.0
+    for weight, codes in sharing:
+        signed = np.outer(contrast, [1, -1][: codes.ndim])
+        noise += weight**2 * (np.bincount(codes.ravel(), signed.ravel()) ** 2).sum()
+    # With L the squared length, that variance is about s (2 noise^2 + noise L).
+    s = _FAINT**2 * (world.variances() ** 2).sum()
+    return float(np.sqrt(noise * (s + np.sqrt(s**2 + 8 * s)) / 2))
 
 
 def _effects(
@@ -182,7 +205,14 @@ def _effects(
     across /= np.linalg.norm(across)
     v = world.cosine * u + np.sqrt(1 - world.cosine**2) * across
     offset, own = 0.5 * others[1], np.array(others[2:])
+    # On features of their own, directions are at right angles under every method's metric.
+    if design == "orthogonal":
+        places = rng.integers(3) == (np.arange(world.width) + np.arange(3)[:, None]) % 3
+        apart = own[:3] * places
+        apart /= np.linalg.norm(apart, axis=1, keepdims=True)
+        return np.vstack([world.signal * apart, offset * places[0]])
     directions = {
+        "transfer": np.array([u, v, 0.8 * u + 0.6 * own[0]]),
         "no_direction": 0 * own,
         "per_kind": own,
         "shared": u + np.outer(np.tile([1.2, -1.2], _N_TOPICS), across) + 0.5 * own,
@@ -208,13 +238,15 @@ def _table(
 ) -> tuple[pd.DataFrame, list[tuple[float, np.ndarray]]]:
     """Return the statements, and the sources of their noise as (weight, who shares it)."""
     twinned = design not in ("label", "features") or world.groups == "twins"
-    n_topics = _N_TOPICS if design in DESIGNS[3:] else 1
+    wanted = DATASETS.get("twins" if twinned and design in DESIGNS[:3] else design)
+    wanted = wanted or DATASETS["shared"]
+    n_topics = sum(not name.startswith("neg_") for name in wanted)
     linked = world.groups != "rows"
     parts, units, facts = [], [], []
     for topic in range(n_topics):
         size = world.rows // 2 if twinned and world.groups != "crossed" else world.rows
         codes, y, other = _facts(world, size, rng)
-        for negated in range(1 + twinned):
+        for negated in range(1 + (f"neg_topic{topic}" in wanted)):
             block = 2 * topic + negated * (not linked)
             units.append(codes + block * world.rows)
             facts.append(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,14 @@ class World:
                 "from -1 to 1, and a balance and an agreement between 0 and 1."
             )
 
+    @property
+    def n_groups(self) -> int:
+        """The number of independent groups; for uneven ones, the expected number."""
+        if self.groups == "crossed":
+            return round(0.5 + math.sqrt(self.rows + 0.25))
+        sizes = {"rows": 1, "pairs": 2, "twins": 2, "fours": 4, "uneven": 5, "nested": 12}
+        return self.rows // sizes[self.groups]
+
     def variances(self) -> np.ndarray:
         """Return the noise variance of each feature."""
         if self.spectrum == "real":
@@ -110,4 +119,7 @@ WORLDS = {
     "rare": World(300, 256, balance=0.1, signal=0.7, cosine=0.3),
     "rare-clustered": World(600, 64, "power", groups="fours", balance=0.1, signal=0.9),
     "separable": World(120, 128, "power", groups="fours", signal=2.0, cosine=0.95),
+    "dozen-pairs": World(24, 128, groups="pairs", signal=0.8, cosine=0.5),
+    "dozen-fours": World(48, 128, "power", groups="fours", signal=1.2, cosine=0.3),
+    "dozen-nested": World(144, 64, "power", "t", "nested", signal=0.9, cosine=0.8),
 }

@@ -60,6 +60,9 @@ def transfer(
     hold_out_groups: Annotated[
         bool, Option(help="Keep the twins of test rows out of training.")
     ] = True,
+    n_resamples: Annotated[
+        int | None, Option(help="Probes from shuffled labels. By default 100.", metavar="N")
+    ] = None,
     selection: Selection,
     computing: Computing,
     outputs: Outputs,

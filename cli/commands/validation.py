@@ -1,9 +1,10 @@
 """Commands about the error bars themselves."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import BadParameter, Exit, Option, echo
 
 import probestats
 
@@ -13,6 +14,12 @@ from ..family import Family
 from ..output import check_file, emit, emit_table, note, show
 
 family = Family("Error bars: plan them, and check them")
+
+#: The columns of the audit that fit a terminal; CSV and JSON have them all.
+_SHOWN = [
+    *("check", "world", "quantity", "kind", "trials", "rate", "mc_error", "width_or_power"),
+    *("textbook", "passed", "warned", "width_ratio", "cluster_t", "verdict"),
+]
 
 
 @family.command
@@ -53,10 +60,21 @@ def power(
 
 @family.command
 def audit(
+    store: Annotated[
+        str | None,
+        Option("--store", help="Draw groups from this store, not from worlds.", metavar="STORE"),
+    ] = None,
     checks: Annotated[list[str] | None, o.names("The checks to run. By default all.")] = None,
     worlds: Annotated[list[str] | None, o.names("The simulated worlds. By default all.")] = None,
+    target: o.Target = "label",
+    datasets: Annotated[
+        list[str] | None, o.names("Of the store; probes are fitted to the first. By default all.")
+    ] = None,
+    layers: Annotated[Any, o.parsed("Of the store. By default the best, and a weak one.")] = None,
+    sizes: Annotated[Any, o.parsed("Groups to draw from the store. By default 12,40,100.")] = None,
+    group: Annotated[str, o.column("The store's column of groups.")] = "group",
     trials: Annotated[
-        int | None, Option(help="Per cell. By default 400, or 200 with refits.")
+        int | None, Option(help="Per cell. By default 400, or fewer with refits.")
     ] = None,
     ignore_groups: Annotated[
         bool, Option("--ignore-groups", help="Take rows as independent, to see the cost.")
@@ -67,33 +85,43 @@ def audit(
     output: Annotated[Path | None, o.output("Write to a file.", "FILE")] = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Check every interval and test by simulation.
+    """Check every interval and test, by simulation or on your own store.
 
     The exit status is 1 if a cell fails without the product having warned.
     """
-    from ...report.export.audit_page import audit_page
+    from ...report.export.audit_page import audit_page, overview
+    from ...report.export.tables import render
 
     check_file(output, overwrite)
-    groups = None if ignore_groups else "group"
+    if ignore_groups and group != "group":
+        raise BadParameter("Groups cannot be named and ignored.", param_hint="--ignore-groups")
+    options: dict[str, Any] = {"store": store, "checks": checks, "worlds": worlds}
+    options |= {"datasets": datasets, "layers": layers, "sizes": sizes, "trials": trials}
     table = probestats.analysis.audit(
-        checks=checks,
-        worlds=worlds,
-        trials=trials,
-        groups=groups,
+        **options,
+        target=target,
+        groups=None if ignore_groups else group,
         rng=rng,
         workers=workers,
         progress=True,
     )
     if format == "markdown":
-        lists = {"checks": ",".join(checks or ()), "worlds": ",".join(worlds or ())}
-        chosen = lists | {"trials": trials, "seed": rng}
-        flags = [f"--{name} {value}" for name, value in chosen.items() if value]
-        flags += ["--ignore-groups"] * ignore_groups
-        command = " ".join(["probestats audit --format markdown", *flags])
+        options |= {"target": target != "label" and target, "group": group != "group" and group}
+        words = ["probestats", "audit", "--format", "markdown"]
+        for name, value in (options | {"seed": rng}).items():
+            parts = value if isinstance(value, list) else [value]
+            words += [f"--{name}", ",".join(map(str, parts))] if value else []
+        command = shlex.join(words + ["--ignore-groups"] * ignore_groups)
         emit(audit_page(table, command), output, overwrite)
     else:
-        emit_table(table, format, output, overwrite)
+        emit_table(table[_SHOWN] if format == "table" else table, format, output, overwrite)
+        echo(render(overview(table), "table"), err=True)
     failed = ~table["passed"]
-    silent = failed & (table["warned"] <= 0.5)
+    silent, excused = failed & (table["warned"] <= 0.5), (table["warned"] > 0.5).sum()
     note(f"{(~failed).sum()} of {len(table)} cells passed; {silent.sum()} failed unwarned.")
+    if excused:
+        note(
+            f"{excused} cells vouch for nothing: most of their samples were warned of or refused, "
+            "as too few groups or too rare a class are."
+        )
     raise Exit(int(silent.any()))

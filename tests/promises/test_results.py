@@ -1,5 +1,6 @@
 """Results keep the variables of each release, and its numbers."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +12,21 @@ from probestats import stores
 
 pytestmark = pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
 ANALYSES, RUNS = list(release.analyses(Path())), list(release.model_runs(Path()))
+
+
+#: Since 0.1.0 the intervals are sharper, and those of transfer answer another question. These
+#: variables of these analyses changed with them; every estimate, score and direction is as it was.
+BOUNDS = re.compile(r"(?!direction_)\w+_(low|high)|cone")
+TESTS = re.compile(r"pvalue\w*|identified")
+NEW_TESTS = {"transfer", "compare", "erase", "cosine", "alignment", "decompose", "calibration"}
+NEW_TESTS |= {"p_ik", "compare_predictors", "self_knowledge", "disagreement"}
+SAME_BOUNDS = {"power", "patching", "p_ik_alignment"}
+
+
+def corrected(analysis, variable):
+    if TESTS.fullmatch(variable):
+        return analysis in NEW_TESTS
+    return bool(BOUNDS.fullmatch(variable)) and analysis not in SAME_BOUNDS
 
 
 @cache
@@ -53,7 +69,15 @@ def test_a_result_keeps_its_attributes_and_parameters(name, archived):
 @pytest.mark.parametrize("name", ANALYSES)
 def test_a_result_keeps_its_numbers(name, archived):
     # CCS's search magnifies rounding: the release itself differs by 5e-6 between two BLAS kernels.
-    assert_same_numbers(*old_and_new(archived, name), 1e-4 if name == "probe_ccs" else 1e-6)
+    old, new = old_and_new(archived, name)
+    kept = old.drop_vars([variable for variable in old.data_vars if corrected(name, variable)])
+    assert_same_numbers(kept, new, 1e-4 if name == "probe_ccs" else 1e-6)
+
+
+@pytest.mark.parametrize("name", ANALYSES)
+def test_a_corrected_variable_has_a_value_wherever_it_had_one(name, archived):
+    old, new = old_and_new(archived, name)
+    assert all((new[key].isnull() == old[key].isnull()).all() for key in old.data_vars)
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
 from .scores import t_quantile
 from .units import Units
 
-#: A gap counts as known only as far as it exceeds this many standard errors; of ten bins, one
-#: often exceeds two by chance.
-_KNOWN_BEYOND = 3.0
+#: A gap counts as known only as far as it exceeds this many standard errors, which is about what
+#: the largest of ten bins' noise comes to.
+_KNOWN_BEYOND = 1.5
 
 Norm = Callable[[np.ndarray], np.ndarray]
 
@@ -54,8 +54,9 @@ def binned_errors(
     """Return ``ece`` and ``rms``, both norms of the vector of gaps. ``y`` may be a share.
 
     The gaps are means, so their joint error is close to a t distribution, whatever their norm
-    does near 0. A norm is convex, so noise raises it on average: the upper bound needs no
-    correction, and the lower one is simulated at gaps shrunk to what is known of them.
+    does near 0. Noise raises a norm on average. Each bound therefore inverts a test, at the true
+    gaps that are hardest for it: for the lower one, gaps shrunk to what is known of them; for the
+    upper one, gaps that point the way in which the noise raises the norm least and varies most.
     """
     size, members = len(p), np.eye(bins.max() + 1)[bins]
     shares, residuals = members.mean(axis=0), y - p
@@ -83,17 +84,17 @@ def binned_errors(
     pooled = _quotient((influence**2).sum(), ((terms - gaps / size) ** 2).sum())
     calibrated = normals * np.sqrt(pooled * promised)
     t, sizes = t_quantile(confidence_level, df), units.sums(even)
-    resolution = (sizes**2).sum() / sizes.sum()
+    # Where errors are rare, a sample can lack them. This is Wilson's bound on their rate.
+    unseen = t**2 * (sizes**2).sum() / sizes.sum() * max(1 - 2 * np.abs(residuals).mean(), 0)
 
-    def bound(norm: Norm, variance: float, debiased: float | None = None) -> BinnedError:
+    def bound(norm: Norm, hardest: np.ndarray, debiased: float | None = None) -> BinnedError:
         estimate = float(norm(gaps))
         excess = np.quantile(norm(known + noise) - norm(known), (1 + confidence_level) / 2)
-        # Wilson's term: where errors are rare, their rate can lie further above than below.
-        unseen = t**2 * resolution * max(0.5 - np.abs(residuals).mean(), 0)
-        high = estimate + unseen + np.sqrt(t**2 * variance + unseen**2)
         if debiased is None:
             bias = (norm(kept * gaps + normals * np.sqrt(observed)) - norm(kept * gaps)).mean()
             debiased = estimate - bias
+        largest = _largest_norm(norm, hardest, noise, estimate, confidence_level)
+        high = max(largest, max(debiased, 0) + unseen)
         pvalue = float((1 + (norm(noise) >= estimate - 1e-12).sum()) / (1 + n_draws))
         low = float(np.clip(estimate - excess, 0, estimate)) * (pvalue <= 1 - confidence_level)
         return BinnedError(
@@ -108,15 +109,32 @@ def binned_errors(
     def rms(values: np.ndarray) -> np.ndarray:
         return np.asarray(np.sqrt((values**2 / shares).sum(axis=-1)))
 
-    # The true gaps may point any way, so each norm takes the largest variance over directions.
     signs = np.where(np.vstack([np.ones(len(gaps)), gaps, vectors[:, -1], normals]) < 0, -1, 1)
-    scaled = covariance / np.sqrt(np.outer(shares, shares))
+    widest = signs[(signs @ covariance * signs).sum(axis=1).argmax()]
+    top = np.linalg.eigh(covariance / np.sqrt(np.outer(shares, shares)))[1][:, -1]
+    top *= np.sign(top[np.abs(top).argmax()])
     return {
-        "ece": bound(
-            lambda values: np.abs(values).sum(axis=-1), (signs @ covariance * signs).sum(1).max()
-        ),
-        "rms": bound(rms, np.linalg.eigvalsh(scaled)[-1], float(kept * rms(gaps))),
+        "ece": bound(lambda values: np.abs(values).sum(axis=-1), widest * errors),
+        "rms": bound(rms, top * np.sqrt(shares), float(kept * rms(gaps))),
     }
+
+
+def _largest_norm(
+    norm: Norm, direction: np.ndarray, noise: np.ndarray, estimate: float, confidence_level: float
+) -> float:
+    """Return the largest true norm, of gaps in a direction, that could give so low an estimate."""
+    unit = direction / (norm(direction) or 1)
+    # Fitting to these rows, as temperature scaling does, can leave less than noise alone would.
+    # That is no evidence of a small error. Raised to the noise's lower quartile, the estimate of a
+    # single bin still gives a bound of 2.2 standard errors.
+    seen = max(estimate, float(np.quantile(norm(noise), 0.25)))
+
+    def surplus(size: float) -> float:
+        return float(np.quantile(norm(size * unit + noise), (1 - confidence_level) / 2)) - seen
+
+    if surplus(estimate) >= 0:
+        return estimate
+    return float(optimize.brentq(surplus, estimate, 1, xtol=1e-5)) if surplus(1) > 0 else 1.0
 
 
 def _hardness(residuals: np.ndarray, y: np.ndarray) -> float:

@@ -14,6 +14,8 @@ class Estimate(NamedTuple):
     low: Any
     high: Any
     pvalue: Any = np.nan
+    #: The standard error, where the interval has one. A small sample's interval adds to it.
+    error: Any = np.nan
 
     @classmethod
     def stack(cls, estimates: Any) -> Estimate:
@@ -30,7 +32,7 @@ class Estimate(NamedTuple):
         return {name + value: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
     def __neg__(self) -> Estimate:
-        return Estimate(-self.value, -self.high, -self.low, self.pvalue)
+        return Estimate(-self.value, -self.high, -self.low, self.pvalue, self.error)
 
 
 #: Stands where the data do not allow an estimate.

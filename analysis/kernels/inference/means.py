@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from .estimate import Estimate
 from .ratios import Ratio
-from .scores import Score, t_quantile
+from .scores import Score, proportion, t_quantile, wilson_reach
 from .units import Units
+
+_SIDES = np.array([-1, 1])
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,9 @@ class Mean:
     df: float
     #: Variance from a source other than the units.
     other_variance: float = 0.0
+    #: For moves that have limits: the mean move down and up, each as a share of the room for it,
+    #: and with that room. See `within`.
+    parts: tuple[tuple[Score, float], ...] = ()
 
     @classmethod
     def of(cls, values: np.ndarray, rows: np.ndarray | None, units: Units) -> Mean:
@@ -31,6 +36,20 @@ class Mean:
         weights, value = rows / rows.sum(), float(values[rows].mean())
         influence = units.influence(np.where(rows, values - value, 0) * weights, weights)
         return cls(value, influence, units.degrees_of_freedom(weights))
+
+    @classmethod
+    def within(cls, values: np.ndarray, rows: np.ndarray, units: Units, limits: np.ndarray) -> Mean:
+        """Like `of`, for moves from 0 that cannot pass the (lower or upper, row) ``limits``.
+
+        A mean can be owed to a few groups that move far, and a small sample may hold none of them.
+        No t interval sees that, but Wilson's interval on the share of the room that is used does.
+        """
+        own, parts = units.subset(rows), []
+        for sign, limit in zip(_SIDES, limits, strict=True):
+            room = max(float(sign * limit[rows].mean()), 1e-12)
+            used = np.maximum(sign * values[rows], 0) / room
+            parts.append((proportion(used, own), room))
+        return replace(cls.of(values, rows, units), parts=tuple(parts))
 
     def __sub__(self, other: Mean) -> Mean:
         return Mean(
@@ -61,7 +80,16 @@ class Mean:
 
     def estimate(self, confidence_level: float) -> Estimate:
         """Return the value with its interval."""
-        return Estimate(self.value, *(self.value + self.reach(confidence_level) * self.error))
+        bounds = self.value + self.reach(confidence_level) * self.error
+        # A bound that excludes 0 stays, so that the interval still agrees with the test.
+        further = np.fmax(self._unseen(confidence_level) * _SIDES, bounds * _SIDES) * _SIDES
+        low, high = np.where(bounds * _SIDES >= 0, further, bounds)
+        return Estimate(self.value, low, high, error=self.error)
+
+    def could_be_cancelled(self, confidence_level: float) -> bool:
+        """Say whether the interval excludes 0 only if no unseen groups move far the other way."""
+        low, high = self.estimate(confidence_level).interval
+        return bool(low * high > 0 and self._unseen(confidence_level).prod() <= 0)
 
     def tested(self, confidence_level: float) -> Estimate:
         """Return the value with its interval, and the test against 0."""
@@ -80,15 +108,18 @@ class Mean:
             low, high = (middle, high) if middle + skew * (2 * z**2 + 1) / 6 < t else (low, middle)
         return float(2 * special.stdtr(df, -high))
 
+    def _unseen(self, confidence_level: float) -> np.ndarray:
+        """Return how far down and up the mean may lie, for groups that move far and are rare."""
+        quantile = t_quantile(confidence_level, self.df)
+        reach = [
+            room * wilson_reach(used.value, used.effective_size, quantile)[1]
+            for used, room in self.parts
+        ]
+        return np.asarray(self.value + _SIDES * (reach or np.nan))
+
     def _moment(self, power: int) -> float:
         return float(((self.influence / (self.error or 1)) ** power).sum())
 
     def _tail_df(self) -> float:
         """Heavy tails make a variance less certain than the number of units says."""
         return min(self.df, 2 / max(self._moment(4) - 1 / len(self.influence), 1e-12))
-
-
-def fixed_difference(first: Score, second: Score, confidence_level: float) -> Estimate:
-    """Return the difference between scores of predictors that were not fitted to these rows."""
-    gap, terms = first.value - second.value, first.influence - second.influence
-    return Mean(gap, terms, first.df, first.resolution**2).tested(confidence_level)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from .scores import Score, t_quantile
+from .differences import Difference
+from .scores import Score
 
 _NORMAL_DRAWS = 10_000
 
@@ -57,18 +58,17 @@ def tied_for_best(
     scores: Sequence[Score], confidence_level: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Mark the layers that no other beats; the truly best is among them at the given level."""
-    values = np.array([score.value for score in scores])
     influence = np.stack([score.influence for score in scores])
     draws = _correlated_normals(influence, rng)
-    tied = np.ones(len(scores), dtype=bool)
+    tied, one_sided = np.ones(len(scores), dtype=bool), max(2 * confidence_level - 1, 0)
     for layer, score in enumerate(scores):
         spreads = np.linalg.norm(influence - influence[layer], axis=1)
         largest = ((draws - draws[:, [layer]]) / np.where(spreads > 1e-12, spreads, np.inf)).max(
             axis=1
         )
-        level = 2 * special.ndtr(np.quantile(largest, confidence_level)) - 1
-        errors = np.array([score.error_against(other) for other in scores])
-        tied[layer] = ((values - values[layer]) / errors).max() <= t_quantile(level, score.df)
+        level = max(2 * special.ndtr(np.quantile(largest, confidence_level)) - 1, one_sided)
+        better = (other for other in scores if other.value > score.value)
+        tied[layer] = all(Difference(other, score).interval(level)[0] <= 0 for other in better)
     return tied
 
 

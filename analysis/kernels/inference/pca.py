@@ -17,6 +17,9 @@ from .scores import training_noise
 from .units import Units
 
 _OVERSAMPLES, _POWER_ITERATIONS = 10, 4
+#: Over the squared number of groups, this is added to the variance of one component's logit. Its
+#: share hangs on a few groups, which a small sample can lack. docs/methods.md measures it.
+_SINGLE_FLOOR = 2.0
 
 
 @dataclass(frozen=True)
@@ -95,21 +98,26 @@ def explained_variance(
             [training_noise(s, splits.held_out) for s in np.moveaxis(scores * signs, 2, 0)]
         )
         held_out = splits.out_of_fold(scores)
-    # Where components turn freely, the factor of 2 that holds on pure noise is the bound.
-    inflation = 1 + np.minimum(noise, 1)
 
-    def shares(squares: np.ndarray, factors: np.ndarray) -> list[Estimate]:
+    def shares(squares: np.ndarray, factors: np.ndarray, floor: float) -> list[Estimate]:
         pairs = zip(squares.T, factors, strict=True)
-        return [_share(part, totals, units, factor, confidence_level) for part, factor in pairs]
+        return [_share(part, totals, units, k, floor, confidence_level) for part, k in pairs]
 
+    # A single component also trades places with its neighbours, which a sum of them does not feel.
+    # For that sum, the factor of 2 that holds on pure noise is the bound.
     return Shares(
-        shares(held_out**2, inflation),
-        shares(np.cumsum(held_out**2, axis=1), np.maximum.accumulate(inflation)),
+        shares(held_out**2, 1 + noise, _SINGLE_FLOOR),
+        shares(np.cumsum(held_out**2, axis=1), np.maximum.accumulate(1 + noise.clip(max=1)), 0),
     )
 
 
 def _share(
-    part: np.ndarray, totals: np.ndarray, units: Units, inflation: float, confidence_level: float
+    part: np.ndarray,
+    totals: np.ndarray,
+    units: Units,
+    inflation: float,
+    floor: float,
+    confidence_level: float,
 ) -> Estimate:
     """Bound a ratio of sums on the logit scale, where its skew is least."""
     share = min(float(part.sum() / totals.sum()), 1.0)
@@ -117,6 +125,6 @@ def _share(
     if not 1e-12 < share < 1 - 1e-9 or not influence.any():
         return Estimate(share, share, share)
     mean = Mean(share, influence, units.degrees_of_freedom(np.ones(len(part))))
-    reach, error = mean.reach(confidence_level), mean.error
-    low, high = expit(logit(share) + reach * np.sqrt(inflation) * error / (share * (1 - share)))
+    variance = inflation * (mean.error / (share * (1 - share))) ** 2 + floor / (mean.df + 1) ** 2
+    low, high = expit(logit(share) + mean.reach(confidence_level) * np.sqrt(variance))
     return Estimate(share, low, high)

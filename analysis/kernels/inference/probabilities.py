@@ -12,7 +12,7 @@ from sklearn.isotonic import IsotonicRegression
 from .estimate import Estimate
 from .means import Mean
 from .resampling import Splits, cross_validation
-from .scores import proportion
+from .scores import Score, proportion
 from .units import Units
 
 #: Probabilities are kept this far from 0 and 1 where their logarithm is taken.
@@ -37,6 +37,12 @@ def plain_folds(units: Units, rng: np.random.Generator) -> Splits:
 def share(values: np.ndarray, units: Units, confidence_level: float) -> Estimate:
     """Return the mean of values from 0 to 1."""
     return proportion(values, units).estimate(confidence_level)
+
+
+def brier(p: np.ndarray, y: np.ndarray, units: Units) -> Score:
+    """Return the Brier score. A group that fails can cost no more than its predictions stake."""
+    score, stake = proportion((p - y) ** 2, units), float((np.maximum(p, 1 - p) ** 2).mean())
+    return replace(score, resolution=stake * score.resolution, prior=stake * score.prior)
 
 
 def log_loss(p: np.ndarray, y: np.ndarray, units: Units, confidence_level: float) -> Estimate:
@@ -82,15 +88,15 @@ def brier_split(
             _isotonic(order[train], y[train]).predict(order[test]) if train.any() else p[test]
         )
 
+    # Errors that the sample lacks can lower either part by their rate, and raise it by its square.
+    unseen = share(np.zeros(len(p)), units, confidence_level).high
+
     def gain(reference: np.ndarray | float) -> Estimate:
-        inside, outside = (
-            mean_difference((reference - y) ** 2 - (better - y) ** 2, units, scale=2).estimate(
-                confidence_level
-            )
-            for better in (fitted, held_out)
-        )
-        value = max(inside.value, 0)
-        return Estimate(value, np.clip(outside.low, 0, value), min(inside.high, 1))
+        inside, outside = ((reference - y) ** 2 - (one - y) ** 2 for one in (fitted, held_out))
+        fit = Mean.of(inside, None, units).estimate(confidence_level)
+        low = mean_difference(outside, units).estimate(confidence_level).low
+        value = max(fit.value, 0)
+        return Estimate(value, np.clip(low, 0, value), min(max(fit.high, value + unseen**2), 1))
 
     rate = share(y, units, confidence_level)
     # A constant's Brier score, r (1 - r), is least at the bound that is further from one half.

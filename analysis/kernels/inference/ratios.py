@@ -80,9 +80,9 @@ def cosine_of(inner: InnerProducts, a: int, b: int, df: float, confidence_level:
         return Cosine(np.nan, -1.0, 1.0, None)
     scale = float(np.sqrt(squares[0].prod()))
     estimate = float(np.clip(products[0] / scale, -1, 1))
-    if (squares <= 0).any() or not all(
-        length_of(inner, k, df, confidence_level).low for k in (a, b)
-    ):
+    # A length is held to the noise that it would have if it were 0.
+    noise = np.linalg.norm(inner.crossings[:, [a, b], [a, b]], axis=0)
+    if (squares <= 0).any() or (squares[0] <= t_quantile(confidence_level, df) * noise).any():
         return Cosine(estimate, -1.0, 1.0, None)
     covariance = jackknife_covariance(np.array([products, np.sqrt(squares.prod(axis=1))])[:, 1:])
     scales = inner.crossings[:, [a, b], [a, b]] @ (scale / 2 / squares[0])
@@ -93,7 +93,9 @@ def cosine_of(inner: InnerProducts, a: int, b: int, df: float, confidence_level:
         covariance += (1 - variance / least) * floor
     # An estimate beyond 1 is moved back with its whole interval, which must not shrink to a point.
     ratio = Ratio(estimate * scale, scale, covariance, df)
-    low, high = np.clip(ratio.interval(confidence_level), -1, 1)
+    if not np.isfinite(bounds := ratio.interval(confidence_level)).all():
+        return Cosine(estimate, -1.0, 1.0, None)
+    low, high = np.clip(bounds, -1, 1)
     return Cosine(estimate, min(float(low), estimate), max(float(high), estimate), ratio)
 
 

@@ -220,14 +220,23 @@ def _kinds_of_group(size: np.ndarray, ones: np.ndarray) -> tuple[np.ndarray, np.
     return single, np.asarray((2 * ones == size).all(axis=1))
 
 
-def jackknife(units: Units, strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def jackknife(
+    units: Units, strata: np.ndarray, rng: np.random.Generator, n_blocks: int = _JACKKNIFE_BLOCKS
+) -> np.ndarray:
     """Return (replicate, row) masks that each leave out one block of units."""
     stratum = np.empty(units.n_units, dtype=int)
     stratum[units.codes] = strata[:, None]
     order = np.lexsort([rng.permutation(units.n_units), stratum])
-    n_blocks = min(units.n_units, _JACKKNIFE_BLOCKS)
+    n_blocks = min(units.n_units, n_blocks)
     block = np.argsort(order) % n_blocks
     return units.row_weights(block != np.arange(n_blocks)[:, None]) > 0
+
+
+def jackknife_within(mask: np.ndarray, kept: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return a training mask, and then that less each block; a class is never left without rows."""
+    masks = mask & kept
+    usable = (masks & (y == 1)).any(axis=1) & (masks & (y == 0)).any(axis=1)
+    return np.vstack([mask, np.where(usable[:, None], masks, mask)])
 
 
 def jackknife_covariance(replicates: np.ndarray) -> np.ndarray:

@@ -2,59 +2,77 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy import special
-from statsmodels.stats.proportion import proportion_confint
 
 from .estimate import Estimate
-from .resampling import Splits
+from .resampling import Splits, morsels
 from .units import Units
 
 METRICS = ("accuracy", "balanced_accuracy", "auroc")
 #: What each of them is for a probe that knows nothing.
 CHANCE = 0.5
+#: The prior gives way to the errors that are seen: this many halve its weight.
+_PRIOR_HALVES_AT = 8
+#: See `Score.cross_fitted`. docs/methods.md measures both constants.
+_MOST_NOISE_BELOW_CHANCE = 3.0
 
 
 @dataclass(frozen=True)
 class Score:
-    """A proportion with the means to bound it."""
+    """A mean of values from 0 to 1, with the means to bound it."""
 
     value: float
     #: One term per unit; for a fixed probe, the squares add up to the variance.
     influence: np.ndarray
     #: How far one unit can move the value.
     resolution: float
-    #: The number of independent trials that would be as informative.
-    effective_size: float
+    #: The weight of the prior that a unit fails as a whole: what one row's error moves the value.
+    prior: float
     df: float
+    #: The variance as a multiple of the influence terms'. Cross-validation raises it.
+    inflation: float = 1.0
+    #: Variance from a source other than the units.
+    other_variance: float = 0.0
 
-    def error_against(self, other: Score) -> float:
-        """Return the standard error of the difference from a score on the same folds and rows.
+    @property
+    def error(self) -> float:
+        """The group-robust standard error for a fixed probe."""
+        return math.sqrt(self.influence @ self.influence)
 
-        Two probes may differ by nothing but training noise, so the variance gets the full factor
-        of 2 (see `training_noise`). Half a unit is added, for probes that never disagreed.
+    @property
+    def variance(self) -> float:
+        """The variance of the value, from all sources."""
+        return self.inflation * self.error**2 + self.other_variance
+
+    @property
+    def effective_size(self) -> float:
+        """The number of independent trials that would be as informative.
+
+        A variance cannot be measured from a few errors, hence the prior. With no errors it
+        decides alone, and each unit counts as one trial.
         """
-        gap = self.influence - other.influence
-        return float(np.sqrt(2 * gap @ gap + (self.resolution / 2) ** 2))
+        spread = self.value * (1 - self.value)
+        prior = self.prior / (1 + spread / (_PRIOR_HALVES_AT * self.prior))
+        return (spread + prior) / (self.variance + prior * self.resolution)
 
     def interval(self, confidence_level: float) -> tuple[float, float]:
         """Return Wilson's interval, which keeps its width at 0 and 1, with a t quantile.
 
         After one or two errors its bound away from chance is too short (Brown, Cai and DasGupta,
-        2001), so that bound is Clopper and Pearson's.
+        2001), so that bound is at least Clopper and Pearson's.
         """
-        alpha = 2 * special.ndtr(special.stdtrit(self.df, (1 - confidence_level) / 2))
         size, better = self.effective_size, max(self.value, 1 - self.value)
-        inner, outer = proportion_confint(better * size, size, max(alpha, 1e-300), "wilson")
+        inner, outer = wilson_reach(better, size, t_quantile(confidence_level, self.df))
         if better < 1:
-            outer = max(
-                outer, 1 - special.betaincinv((1 - better) * size, better * size + 1, alpha / 2)
-            )
-        low, high = (inner, outer) if self.value >= 0.5 else (1 - outer, 1 - inner)
-        return min(float(low), self.value), max(float(high), self.value)
+            tail = (1 - confidence_level) / 2
+            exact = 1 - special.betaincinv((1 - better) * size, better * size + 1, tail)
+            outer = max(outer, float(exact) - better)
+        down, up = (inner, outer) if self.value >= 0.5 else (outer, inner)
+        return max(self.value - down, 0.0), min(self.value + up, 1.0)
 
     def pvalue(self, *, either_side: bool = False) -> float:
         """Test against chance: below 0.05 when the 95% interval is above 0.5, or excludes it."""
@@ -63,15 +81,30 @@ class Score:
 
     def estimate(self, confidence_level: float) -> Estimate:
         """Return the value with its interval."""
-        return Estimate(self.value, *self.interval(confidence_level))
+        error = math.sqrt(self.variance)
+        return Estimate(self.value, *self.interval(confidence_level), error=error)
 
     def tested(self, confidence_level: float) -> Estimate:
         """Return the value with its interval, and the two-sided test against chance."""
         return self.estimate(confidence_level)._replace(pvalue=self.pvalue(either_side=True))
 
-    def cross_fitted(self) -> Score:
-        """Allow for the most that folds which train on each other can add to the variance."""
-        return replace(self, effective_size=self.effective_size / 2)
+    def cross_fitted(self, noise: float = 1.0) -> Score:
+        """Allow for folds that train on each other, given their `training_noise`.
+
+        Their covariance cannot exceed their variance, so the share is at most 1, which is also
+        the default. Below chance the cap is higher: there the fits change sign from fold to fold,
+        which gives the pooled score a long lower tail.
+        """
+        share = min(noise, 1.0 if self.value >= CHANCE else _MOST_NOISE_BELOW_CHANCE)
+        return replace(self, inflation=1 + share * _threshold_sensitivity(self.value))
+
+
+def wilson_reach(value: float, size: float, quantile: float) -> tuple[float, float]:
+    """Return the distances from a proportion down and up to the ends of Wilson's interval."""
+    pull = quantile**2 / size
+    half = math.sqrt(pull * max(value * (1 - value), 0) + pull**2 / 4)
+    shift = pull * (0.5 - value)
+    return max(half - shift, 0) / (1 + pull), max(half + shift, 0) / (1 + pull)
 
 
 class Scorer:
@@ -80,28 +113,27 @@ class Scorer:
     def __init__(self, y: np.ndarray, units: Units) -> None:
         self.y, self.units = y == 1, units
         self._class_size = np.where(self.y, self.y.sum(), (~self.y).sum())
-        self._even = np.full(len(y), 1 / len(y))
         self._balanced = 0.5 / self._class_size
 
     def __call__(self, scores: np.ndarray, splits: Splits | None = None) -> dict[str, Score]:
         """Score one probe's (row,) predictions, or with ``splits`` their (split, row) ones."""
-        share = 0.0
         if splits is not None:
-            share = training_noise(self._less_class_means(scores), splits.held_out)
-            scores = splits.out_of_fold(scores)
-        correct = ((scores > 0) == self.y).astype(float)
-        wins = self._placements(scores)
-        recalls = self._less_class_means(correct)
-        accuracy, auroc = correct.mean(), wins[self.y].mean()
-        harmonic = 1 / float((self._balanced**2).sum())
+            noise = training_noise(self.less_class_means(scores), splits.held_out)
+            pooled = self(splits.out_of_fold(scores))
+            return {name: score.cross_fitted(noise) for name, score in pooled.items()}
+        correct, wins = ((scores > 0) == self.y).astype(float), self._placements(scores)
         balanced = (correct[self.y].mean() + correct[~self.y].mean()) / 2
-        score = partial(_score, self.units, share=share)
+        recalls, auroc = self.less_class_means(correct), wins[self.y].mean()
         return {
-            "accuracy": score(accuracy, correct - accuracy, self._even, len(wins)),
-            "balanced_accuracy": score(balanced, recalls, self._balanced, harmonic),
-            # DeLong's components. At chance their variance is that of 3/4 as many trials.
-            "auroc": score(auroc, 2 * (wins - auroc), self._balanced, 0.75 * harmonic),
+            "accuracy": proportion(correct, self.units),
+            "balanced_accuracy": _score(self.units, balanced, recalls, self._balanced),
+            # DeLong's components.
+            "auroc": _score(self.units, auroc, 2 * (wins - auroc), self._balanced),
         }
+
+    def values(self, scores: np.ndarray) -> np.ndarray:
+        """Return the (metric, probe) values alone, of many probes' (probe, row) predictions."""
+        return many_scores(np.broadcast_to(self.y, scores.shape), scores)
 
     def _placements(self, scores: np.ndarray) -> np.ndarray:
         """Return, for each row, the share of the other class that it is rightly ordered with."""
@@ -112,42 +144,27 @@ class Scorer:
             wins[rows] = below / (2 * len(others))
         return wins
 
-    def _less_class_means(self, values: np.ndarray) -> np.ndarray:
+    def less_class_means(self, values: np.ndarray) -> np.ndarray:
+        """Subtract from (..., row) values the mean of each row's class."""
         means = [values[..., rows].mean(axis=-1, keepdims=True) for rows in (self.y, ~self.y)]
         return np.asarray(values - np.where(self.y, *means))
 
 
 def proportion(happened: np.ndarray, units: Units) -> Score:
-    """Return the share of rows in which something happened."""
+    """Return the share of rows in which something happened, or the mean of values from 0 to 1."""
     value, size = happened.mean(), len(happened)
-    return _score(units, value, happened - value, np.full(size, 1 / size), size, 0.0)
+    return _score(units, value, happened - value, np.full(size, 1 / size))
 
 
-def _score(
-    units: Units,
-    value: float,
-    residuals: np.ndarray,
-    weights: np.ndarray,
-    trials: float,
-    share: float,
-) -> Score:
-    influence = units.influence(residuals * weights, weights)
-    variance = float(influence @ influence) * (1 + share * _threshold_sensitivity(value))
-    sizes = units.sums(np.ones(units.n_rows))
-    unit_size = float((sizes**2).sum() / sizes.sum())
-    # A design effect cannot be measured from a few errors. Its prior, worth one error, is that a
-    # unit fails as a whole; with no errors the effective size is the number of units.
-    design = (trials**2 * variance + unit_size) / (trials * value * (1 - value) + 1)
-    df = units.degrees_of_freedom(weights)
-    return Score(float(value), influence, unit_size / trials, trials / design, df)
-
-
-def paired_difference(first: Score, second: Score, confidence_level: float) -> Estimate:
-    """Return the difference between two cross-validated scores, with a two-sided test."""
-    difference, error = first.value - second.value, first.error_against(second)
-    margin = t_quantile(confidence_level, first.df) * error
-    pvalue = 2 * special.stdtr(first.df, -abs(difference) / error)
-    return Estimate(difference, max(difference - margin, -1), min(difference + margin, 1), pvalue)
+def _score(units: Units, value: float, residuals: np.ndarray, weights: np.ndarray) -> Score:
+    one_row, sizes = float(weights @ weights), units.sums(np.ones(units.n_rows))
+    return Score(
+        value=float(value),
+        influence=units.influence(residuals * weights, weights),
+        resolution=one_row * float(sizes @ sizes / sizes.sum()),
+        prior=one_row,
+        df=units.degrees_of_freedom(weights),
+    )
 
 
 def training_noise(centred_scores: np.ndarray, held_out: np.ndarray) -> float:
@@ -163,9 +180,30 @@ def training_noise(centred_scores: np.ndarray, held_out: np.ndarray) -> float:
 
 
 def _threshold_sensitivity(value: float) -> float:
-    """Scale `training_noise`: 1 at chance, and less where few scores lie near the threshold."""
+    """Scale `training_noise`: 1 at chance, and less where few scores lie near the threshold.
+
+    A small change to a normal score moves a rate p by the density at its quantile. This is that
+    density squared, over the variance p (1 - p), and relative to the same at chance.
+    """
     p = min(max(value, 1e-6), 1 - 1e-6)
     return float(np.exp(-(special.ndtri(p) ** 2)) / (4 * p * (1 - p)))
+
+
+def many_scores(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return the (metric, draw) values of (draw, row) labels and scores."""
+    parts = [_metrics(labels[some], scores[some]) for some in morsels(*labels.shape)]
+    return np.concatenate(parts, axis=1)
+
+
+def _metrics(labels: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
+    size, said, true = labels.shape[1], scores > 0, labels == 1
+    ones, positives, hits = (
+        np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=int)
+        for flags in (true, said, true & said)
+    )
+    rejected = size - ones - (positives - hits)
+    balanced = (hits / ones + rejected / (size - ones)) / 2
+    return [(hits + rejected) / size, balanced, many_aurocs(labels, scores)]
 
 
 def many_aurocs(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -173,7 +211,7 @@ def many_aurocs(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
     bits = (scores.astype(np.float32, copy=False) + np.float32(0)).view(np.int32)
     # Integers that sort as the floats do, with a spare last bit to carry the label along, and the
     # draw in the first bits, so that the sorted rows also make one sorted sequence.
-    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)
+    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64, order="C")
     keys += np.arange(len(keys))[:, None] << 32
     keys <<= 1
     keys |= labels
@@ -192,3 +230,10 @@ def many_aurocs(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
 def t_quantile(confidence_level: float, df: float) -> float:
     """Return the multiple of a standard error that gives a two-sided interval."""
     return float(special.stdtrit(df, (1 + confidence_level) / 2))
+
+
+def joint_df(*parts: tuple[float, float]) -> float:
+    """Return Satterthwaite's degrees of freedom for a sum of (variance, df) parts."""
+    spread = sum(variance**2 / df for variance, df in parts)
+    total = sum(variance for variance, _ in parts)
+    return max(total**2 / spread, 1.0) if spread else min(df for _, df in parts)

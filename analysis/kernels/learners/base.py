@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -34,6 +34,14 @@ def linear_fits(directions: np.ndarray, intercepts: np.ndarray, **details: np.nd
     return Fits(score, directions, intercepts, details)
 
 
+def joined(parts: Sequence[Fits]) -> Fits:
+    """Return the probes of several fits as one set, so that linear ones score in one pass."""
+    if any(part.directions is None for part in parts):
+        return Fits(lambda x: np.concatenate([part.score(x) for part in parts]))
+    directions = np.concatenate([np.asarray(part.directions) for part in parts])
+    return linear_fits(directions, np.concatenate([np.asarray(part.intercepts) for part in parts]))
+
+
 def class_weights(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Split (draw, row) weights into those that average class 1, and class 0."""
     ones, zeros = weights * (y == 1), weights * (y == 0)
@@ -58,6 +66,18 @@ class Learner(ABC):
     @abstractmethod
     def refit(self, y: np.ndarray, weights: np.ndarray, full: Fits) -> np.ndarray:
         """Return directions for (draw, row) weights, with the settings of ``full``'s first fit."""
+
+    def leave_out(self, y: np.ndarray, masks: np.ndarray, fitted: Fits, number: int) -> Fits:
+        """Fit a jackknife: ``masks[0]`` gave probe ``number`` of ``fitted``; the rest lack rows.
+
+        A method that chooses settings keeps those of that probe. Its scores may be on another
+        scale than `fit` gives, if that scale shrinks when the labels teach less.
+        """
+        return self.fit(y, masks)
+
+    def relabel(self, labels: np.ndarray, mask: np.ndarray) -> Fits:
+        """Fit one probe to the rows of a mask for each row of (draw, row) labels."""
+        return joined([self.fit(y, mask[None]) for y in labels])
 
     def null_scores(self, labels: np.ndarray) -> np.ndarray:
         """Return out-of-fold scores for each row of (draw, row) labels."""

@@ -80,18 +80,43 @@ class CCS(WholeLearner):
         )
         return np.asarray(directions * self._signs(y, weights, directions)[:, None])
 
-    def _signs(self, y: np.ndarray, weights: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        ones, zeros = class_weights(y, weights)
-        return np.where(np.einsum("ij,ij->i", ones - zeros, directions @ self.x.T) < 0, -1.0, 1.0)
+    def leave_out(self, y: np.ndarray, masks: np.ndarray, fitted: Fits, number: int) -> Fits:
+        """Search again from the fitted probe, and scale each by the labels' slope on its scores.
 
-    def _search(self, row_weights: np.ndarray, starts: np.ndarray, *, restart: bool) -> _Solution:
+        The search ignores the labels, so without that scale random labels would teach as much.
+        """
+        start = np.asarray(fitted.directions)[[number]]
+        solutions = [self._search(mask, start, restart=False, sides_of=masks[0]) for mask in masks]
+        directions = np.array([one.direction for one in solutions])
+        variances = np.var(directions @ self.x.T, axis=1, where=masks)
+        gaps = self._gaps(y, masks, directions) / np.where(variances > 0, variances, 1)
+        return linear_fits(directions * gaps[:, None], gaps * [one.intercept for one in solutions])
+
+    def _signs(self, y: np.ndarray, weights: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        return np.where(self._gaps(y, weights, directions) < 0, -1.0, 1.0)
+
+    def _gaps(self, y: np.ndarray, weights: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        ones, zeros = class_weights(y, weights)
+        return np.asarray(np.einsum("ij,ij->i", ones - zeros, directions @ self.x.T))
+
+    def _search(
+        self,
+        row_weights: np.ndarray,
+        starts: np.ndarray,
+        *,
+        restart: bool,
+        sides_of: np.ndarray | None = None,
+    ) -> _Solution:
+        """Search on weighted rows; the sides' difference is theirs, or that of the mask given."""
         weights = row_weights[self._pairs].min(axis=1).astype(float)
         sides = self._z[self._pairs[weights > 0].T]
         if not sides.size:
             return _Solution(np.zeros(self.x.shape[1]), 0.0, np.inf, np.nan)
         weights = weights[weights > 0] / weights.sum()
         means = weights @ sides
-        gap = (means[0] - means[1]) * self._sided
+        if sides_of is not None:
+            apart = self._z[self._pairs[sides_of[self._pairs].all(axis=1)].T].mean(axis=1)
+        gap = np.subtract(*(means if sides_of is None else apart)) * self._sided
         gap /= np.linalg.norm(gap) or 1.0
         sides = sides - means.mean(axis=0)
         sides -= (sides @ gap)[..., None] * gap

@@ -5,10 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from ..inference.resampling import Bootstrap
 from ..inference.scores import t_quantile
 from .base import Fits, Learner, class_weights
+
+#: The cone of a direction that may point anywhere.
+NO_DIRECTION = 180.0
 
 
 @dataclass(frozen=True)
@@ -17,8 +21,41 @@ class Spread:
 
     #: Half the width of each feature's interval.
     margins: np.ndarray
-    #: The half-angle in degrees; 180 if the direction cannot be told from zero.
-    cone: float
+    #: In degrees, how far resampling turns the direction. It is descriptive.
+    stability: float
+
+
+def confidence_cone(directions: np.ndarray, confidence_level: float) -> float:
+    """Return the half-angle, in degrees, of a cone that holds the expected direction.
+
+    ``directions`` is (1 + block, feature): the fitted one, and then the jackknife's. The sine of
+    the angle is the error across the true direction, over the fitted length. Its square is taken
+    to be a scaled F variable, with the degrees of freedom that match the errors' spectrum.
+
+    The true direction is not known, so all of the error counts at first. Inside that first cone,
+    some of it must lie along any candidate, and is taken off. 180 means that the direction cannot
+    be told from zero.
+    """
+    length, n_blocks = np.linalg.norm(directions[0]), len(directions) - 1
+    if not length:
+        return NO_DIRECTION
+    errors = (directions[1:] - directions[1:].mean(axis=0)) * np.sqrt(1 - 1 / n_blocks) / length
+    along = errors @ directions[0] / length
+    whole = errors @ errors.T
+    across = whole - np.outer(along, along)
+
+    def squared_sine(variance: float, gram: np.ndarray) -> float:
+        df = max(np.trace(gram) ** 2 / ((gram**2).sum() or 1), 1)
+        return float(variance * special.fdtri(df, df * (n_blocks - 1), confidence_level))
+
+    first = squared_sine(np.trace(whole), whole)
+    if first >= 1:
+        return NO_DIRECTION
+    lengthwise = np.linalg.norm(along)
+    coupled = np.sqrt(max(along @ across @ along, 0)) / (lengthwise or 1)
+    surely_along = max(lengthwise * np.sqrt(1 - first) - coupled * np.sqrt(first), 0)
+    second = squared_sine(max(np.trace(whole) - surely_along**2, 0), across)
+    return float(np.degrees(np.arcsin(np.sqrt(min(first, second)))))
 
 
 def bootstrap_spread(
@@ -26,8 +63,8 @@ def bootstrap_spread(
 ) -> Spread:
     """Refit on resamples of the units, and measure the distance to ``full``'s first direction.
 
-    The cone is the one that touches a ball around the fitted direction. Angles to the resampled
-    directions would not do: even pure noise looks stable by them.
+    The angle is that of the cone which touches a ball around the fitted direction. Angles to the
+    resampled directions would not do: even pure noise looks stable by them.
     """
     direction = np.asarray(full.directions)[0]
     squares, distances = np.zeros(len(direction)), [np.empty(0)]
@@ -47,7 +84,7 @@ def bootstrap_spread(
     radius = correction * np.quantile(distance, confidence_level, method="higher")
     length = np.linalg.norm(direction)
     return Spread(
-        margins, float(np.degrees(np.arcsin(radius / length))) if radius < length else 180.0
+        margins, float(np.degrees(np.arcsin(radius / length))) if radius < length else NO_DIRECTION
     )
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..inference.resampling import Bootstrap, InnerSplits, Splits, batches, morsels
-from ..inference.scores import Score, Scorer, many_aurocs
+from ..inference.resampling import Bootstrap, InnerSplits, Splits, batches
+from ..inference.scores import Score, Scorer, many_aurocs, many_scores
 from .base import Fits, Learner
-from .direction_spread import Spread, bootstrap_spread, split_half_reliability
+from .direction_spread import Spread, bootstrap_spread, confidence_cone, split_half_reliability
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class ProbePlan:
     inner: InnerSplits | None = None
     bootstrap: Bootstrap | None = None
     halves: np.ndarray | None = None
+    #: (1 + block, row) masks for the cone: all rows, and then all but each block.
+    jackknife: np.ndarray | None = None
     #: (draw, row) labels, the real ones first.
     permuted: np.ndarray | None = None
 
@@ -40,6 +42,7 @@ class LayerProbe:
     inner_auroc: np.ndarray | None
     spread: Spread | None
     reliability: float
+    cone: float
     #: (metric, draw) scores under the plan's permutations.
     null: np.ndarray | None
 
@@ -56,13 +59,17 @@ def probe_layer(learner: Learner, plan: ProbePlan) -> LayerProbe:
     if fits.directions is not None and plan.bootstrap is not None and plan.halves is not None:
         spread = bootstrap_spread(learner, y, fits, plan.bootstrap, plan.confidence_level)
         reliability = split_half_reliability(learner, y, fits, plan.halves)
+    cone = np.nan
+    if plan.jackknife is not None:
+        directions = np.asarray(learner.leave_out(y, plan.jackknife, fits, 0).directions)
+        cone = confidence_cone(directions, plan.confidence_level)
     fold_scores = scores[1 : 1 + n_splits].copy()
     inner_auroc = None
     if plan.inner is not None:
         inner_auroc = _inner_auroc(y, scores[1 + n_splits :], plan.inner, n_splits)
     null = None if plan.permuted is None else null_metrics(learner, plan.permuted)
     out_of_fold = plan.scorer(fold_scores, plan.splits)
-    return LayerProbe(fits, fold_scores, out_of_fold, inner_auroc, spread, reliability, null)
+    return LayerProbe(fits, fold_scores, out_of_fold, inner_auroc, spread, reliability, cone, null)
 
 
 def nested_best(layers: Sequence[LayerProbe], splits: Splits) -> tuple[np.ndarray, np.ndarray]:
@@ -90,17 +97,5 @@ def null_metrics(learner: Learner, permuted: np.ndarray) -> np.ndarray:
     parts = []
     for batch in batches(*permuted.shape):
         labels = permuted[batch]
-        scores = learner.null_scores(labels)
-        parts += [_metrics(labels[some], scores[some]) for some in morsels(*labels.shape)]
+        parts.append(many_scores(labels, learner.null_scores(labels)))
     return np.concatenate(parts, axis=1)
-
-
-def _metrics(labels: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
-    size, said, true = labels.shape[1], scores > 0, labels == 1
-    ones, positives, hits = (
-        np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=int)
-        for flags in (true, said, true & said)
-    )
-    rejected = size - ones - (positives - hits)
-    balanced = (hits / ones + rejected / (size - ones)) / 2
-    return [(hits + rejected) / size, balanced, many_aurocs(labels, scores)]

@@ -43,12 +43,36 @@ class ShrinkageLDA(WholeLearner):
         scale = _within_scale(solved, gaps, shares @ y, covariance)
         return np.asarray(scale * solved[:, :-1] @ covariance.axes.T)
 
+    def leave_out(self, y: np.ndarray, masks: np.ndarray, fitted: Fits, number: int) -> Fits:
+        """Take the lost rows out of one factorisation, by Woodbury's identity.
+
+        The directions keep the scale of the total covariance, which no label moves.
+        """
+        covariance, centred = self._covariance(masks[0]), self.x - self.x[masks[0]].mean(axis=0)
+        ones, zeros = (side @ centred for side in class_weights(y, masks))
+        directions = covariance.power(ones - zeros, -1)
+        weight = np.sqrt((1 - covariance.shrinkage) / masks[0].sum())
+        for direction, mask in zip(directions, masks, strict=True):
+            lost = centred[masks[0] & ~mask]
+            # The extra row moves the scatter to the mean of the rows that stay.
+            lost = weight * np.vstack([lost, lost.sum(axis=0) / np.sqrt(mask.sum())])
+            if len(lost) > lost.shape[1]:
+                lost = np.linalg.qr(lost, mode="r")
+            solved = covariance.power(lost, -1)
+            capacitance = np.eye(len(lost)) - solved @ lost.T
+            direction += np.linalg.solve(capacitance, lost @ direction) @ solved
+        midpoints = (ones + zeros) / 2 + self.x[masks[0]].mean(axis=0)
+        return linear_fits(directions, -np.vecdot(directions, midpoints))
+
+    def relabel(self, labels: np.ndarray, mask: np.ndarray) -> Fits:
+        """Fit all labellings with one factorisation."""
+        return linear_fits(*self._solve(labels, mask))
+
     def null_scores(self, labels: np.ndarray) -> np.ndarray:
         """Refit on all permutations at once."""
         scores = np.empty(labels.shape)
         for train, test in zip(self.splits.train, self.splits.test, strict=True):
-            directions, intercepts = self._solve(labels, train)
-            scores[:, test] = directions @ self.x[test].T + intercepts[:, None]
+            scores[:, test] = self.relabel(labels, train).score(self.x[test])
         return scores
 
     def _solve(self, labels: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy import linalg
 from scipy.special import expit
@@ -47,9 +49,7 @@ class Logistic(WholeLearner):
         penalties = relative * self._variances(masks)
         weights, ridge = _balanced(y, masks), self._ridge(penalties)
         solution = solve_logistic(self._z, y, weights, ridge, start, tolerance=1e-9)
-        directions = solution[:, :-1] @ self._axes.T / self._scale
-        intercepts = solution[:, -1] - directions @ self.origin
-        return linear_fits(directions, intercepts, penalty=penalties * self._scale**2)
+        return self._fits(solution, penalty=penalties * self._scale**2)
 
     def refit(self, y: np.ndarray, weights: np.ndarray, full: Fits) -> np.ndarray:
         """Solve all resamples together, from the full fit and on the axes of its curvature."""
@@ -62,21 +62,43 @@ class Logistic(WholeLearner):
         )
         return np.asarray(solution[:, :-1] @ axes.T)
 
+    def leave_out(self, y: np.ndarray, masks: np.ndarray, fitted: Fits, number: int) -> Fits:
+        """Keep the fitted probe's penalty, and start from it."""
+        direction, rows = np.asarray(fitted.directions)[number], masks[0]
+        offset = np.asarray(fitted.intercepts)[number] + direction @ self.origin
+        start = np.append(direction @ self._axes * self._scale, offset)[None]
+        ridge = self._ridge(fitted.details["penalty"][[number]] / self._scale**2)
+        weights = _balanced(y, masks)[:, rows]
+        return self._fits(solve_logistic(self._z32[rows], y[rows], weights, ridge, start, 1e-5))
+
+    def relabel(self, labels: np.ndarray, mask: np.ndarray) -> Fits:
+        """Fit all labellings together."""
+        return self._fits(self._solve_labels(labels, mask))
+
     def null_scores(self, labels: np.ndarray) -> np.ndarray:
-        """Refit with a fixed penalty: one tuned on the real labels would favour them."""
+        """Refit on all permutations at once."""
         scores = np.empty(labels.shape, dtype=np.float32)
+        for train, test in zip(self.splits.train, self.splits.test, strict=True):
+            scores[:, test] = self._solve_labels(labels, train) @ self._z32[test].T
+        return scores
+
+    def _solve_labels(self, labels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """Solve with a fixed penalty: one tuned on the real labels would favour them."""
+        y = labels[:, mask]
+        ridge = self._ridge(np.repeat(self._untuned * self._variances(mask[None]), len(y)))
+        weights, start = _balanced(y, np.ones(y.shape, dtype=np.float32)), np.zeros_like(ridge)
+        return solve_logistic(self._z32[mask], y, weights, ridge, start, tolerance=1e-4)
+
+    @cached_property
+    def _untuned(self) -> float:
         # A few huge features must not set the penalty for all others.
         spectrum = np.sort(self._z[:, :-1].var(axis=0))
         usual = np.minimum(spectrum, spectrum[-_OUTLYING_AXES - 1 :][:1]).sum() or 1.0
-        relative = self._penalty or FIXED_PENALTY * usual
-        for train, test in zip(self.splits.train, self.splits.test, strict=True):
-            y = labels[:, train]
-            ridge = self._ridge(np.repeat(relative * self._variances(train[None]), len(y)))
-            weights = _balanced(y, np.ones(y.shape, dtype=np.float32))
-            start = np.zeros_like(ridge)
-            solution = solve_logistic(self._z32[train], y, weights, ridge, start, tolerance=1e-4)
-            scores[:, test] = solution @ self._z32[test].T
-        return scores
+        return self._penalty or FIXED_PENALTY * float(usual)
+
+    def _fits(self, solution: np.ndarray, **details: np.ndarray) -> Fits:
+        directions = solution[:, :-1] @ self._axes.T / self._scale
+        return linear_fits(directions, solution[:, -1] - directions @ self.origin, **details)
 
     def _tune(self, y: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Walk down the penalties, and return each mask's best with a point to start from."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
 from ..inference.resampling import Splits
 from ..linalg.out_of_core import Matrix, centred, per_feature, strips
@@ -30,6 +31,25 @@ class MassMean(Learner):
         signed = np.array([-1, 1], dtype=weights.dtype) / (weights @ classes.T) @ classes
         signed *= weights
         return np.asarray(signed @ self._centred)
+
+    def leave_out(self, y: np.ndarray, masks: np.ndarray, fitted: Fits, number: int) -> Fits:
+        """Take each block's few rows off the class sums."""
+        lost = masks[0] & ~masks
+        parts = np.vstack([lost & (y == 1), lost & (y == 0)])
+        parts[[0, len(masks)]] = masks[0] & (y == 1), masks[0] & (y == 0)
+        adding = sparse.csr_array(parts, dtype=float)
+        sums = per_feature(self.x, lambda strip: adding @ strip).reshape(2, len(masks), -1)
+        sums[:, 1:] = sums[:, :1] - sums[:, 1:]
+        ones, zeros = sums / np.array([(masks & (y == k)).sum(axis=1) for k in (1, 0)])[..., None]
+        return linear_fits(ones - zeros, -np.vecdot(ones - zeros, ones + zeros) / 2)
+
+    def relabel(self, labels: np.ndarray, mask: np.ndarray) -> Fits:
+        """Fit all labellings in one matrix product."""
+        weights = np.vstack([np.subtract(*class_weights(labels, mask[None])), mask / mask.sum()])
+        means = (weights.astype(np.float32) @ self._centred).astype(float)
+        directions, lean = means[:-1], 0.5 - labels[:, mask].mean(axis=1, keepdims=True)
+        midpoints = self.origin + means[-1] + lean * directions
+        return linear_fits(directions, -np.vecdot(directions, midpoints))
 
     def null_scores(self, labels: np.ndarray) -> np.ndarray:
         """Refit on all permutations at once."""

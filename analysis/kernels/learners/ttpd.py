@@ -33,11 +33,18 @@ class TTPD(WholeLearner):
 
     def fit(self, y: np.ndarray, masks: np.ndarray) -> Fits:
         """Fit one probe per mask."""
-        for mask in masks:
-            if mask.tobytes() not in self._polarities:
-                self._polarities[mask.tobytes()] = self._polarity(mask[None])[0]
-        polarities = np.array([self._polarities[mask.tobytes()] for mask in masks])
-        return linear_fits(*self._combine(y, masks, polarities))
+        polarities = np.array([self._polarity_of(mask) for mask in masks])
+        return linear_fits(*self._combine(y, masks, polarities)[:2])
+
+    def leave_out(self, y: np.ndarray, masks: np.ndarray, fitted: Fits, number: int) -> Fits:
+        """Keep the polarity direction, and refit the rest on the scale of the general direction.
+
+        The last step's own scale swings widely when the training classes are separable.
+        """
+        polarities = np.tile(self._polarity_of(masks[0]), (len(masks), 1))
+        directions, intercepts, scales = self._combine(y, masks, polarities)
+        scales = np.where(scales > 0, scales, 1)
+        return linear_fits(directions / scales[:, None], intercepts / scales)
 
     def refit(self, y: np.ndarray, weights: np.ndarray, full: Fits) -> np.ndarray:
         """Refit all three steps on each resample."""
@@ -46,6 +53,11 @@ class TTPD(WholeLearner):
     @cached_property
     def _logistic(self) -> Logistic:
         return Logistic(self.x, self.splits, FIXED_PENALTY)
+
+    def _polarity_of(self, mask: np.ndarray) -> np.ndarray:
+        if mask.tobytes() not in self._polarities:
+            self._polarities[mask.tobytes()] = self._polarity(mask[None])[0]
+        return self._polarities[mask.tobytes()]
 
     def _polarity(self, weights: np.ndarray) -> np.ndarray:
         directions = np.zeros((len(weights), self.x.shape[1]))
@@ -56,7 +68,8 @@ class TTPD(WholeLearner):
 
     def _combine(
         self, y: np.ndarray, weights: np.ndarray, polarities: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the directions, the intercepts, and the weights of the general directions."""
         truth = 2.0 * y - 1
         design = np.column_stack([truth, truth * (1 - 2 * self._negated), self._intercepts])
         weighted = weights[:, None] * design.T
@@ -67,7 +80,7 @@ class TTPD(WholeLearner):
         )
         shares = np.add(*class_weights(y, weights)) / 2
         ridge, start = np.array([[_FINAL_PENALTY, _FINAL_PENALTY, 0]]), np.zeros((1, 3))
-        directions, intercepts = np.empty_like(polarities), np.empty(len(bases))
+        directions, (intercepts, scales) = np.empty_like(polarities), np.empty((2, len(bases)))
         for number, (plane, share) in enumerate(zip(projections, shares, strict=True)):
             means = plane @ share
             spreads = np.sqrt((plane - means[:, None]) ** 2 @ share)
@@ -75,6 +88,6 @@ class TTPD(WholeLearner):
             z = np.column_stack([(plane.T - means) / spreads, np.ones(len(y))])
             solution = solve_logistic(z, y, share[None], ridge, start, tolerance=1e-5)[0]
             slopes = solution[:2] / spreads
-            directions[number] = slopes @ bases[number]
+            directions[number], scales[number] = slopes @ bases[number], slopes[0]
             intercepts[number] = solution[2] - slopes @ means
-        return directions, intercepts - directions @ self.origin
+        return directions, intercepts - directions @ self.origin, scales

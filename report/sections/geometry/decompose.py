@@ -74,7 +74,7 @@ RECORD = Record(
     title="Is one direction shared by statements and their negations?",
     text="The general direction is fitted on the other topics, in both polarities, and applied to "
     'a held-out topic. The verdict is "shared" only if, for every topic, it both aligns with '
-    "that topic's own and classifies both polarities better than chance.",
+    "that topic's own and carries over to both polarities, allowing for another training sample.",
     method="Each topic's direction was split into a general and a polarity-dependent part, and "
     "compared with the general direction of the other topics",
     findings=each(_findings),

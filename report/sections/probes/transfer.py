@@ -27,6 +27,14 @@ def _shown_layer(result: xr.Dataset) -> tuple[int, str]:
     return int(result["layer"][diagonal.argmax()]), why
 
 
+def _by_chance(cell: xr.Dataset) -> str:
+    """Say what probes from shuffled labels reach, if any were fitted."""
+    if "shuffled_low" not in cell or cell["shuffled_low"].isnull():
+        return ""
+    low, high = (cell[name].item() for name in ("shuffled_low", "shuffled_high"))
+    return f"; shuffled labels reach {low:.2f} to {high:.2f}"
+
+
 def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
     """Count the pairs of different data sets that transfer at a layer, or point the wrong way."""
     layer, _ = _shown_layer(result)
@@ -35,21 +43,30 @@ def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
     apart = np.array([[f"+{test}+" not in f"+{train}+" for test in tests] for train in trains])
     if not apart.any():
         return
-    values, significant = aurocs["estimate"].to_numpy(), passes(aurocs) & apart
-    right, wrong = significant & (values > 0.5), significant & (values < 0.5)
+    values, low, high = (aurocs[name].to_numpy() for name in ("estimate", "ci_low", "ci_high"))
+    significant = passes(aurocs) & apart
+    right, wrong = significant & (low > 0.5), significant & (high < 0.5)
 
     def extreme(among: np.ndarray, sign: int) -> str:
         train, test = np.unravel_index(np.where(among, sign * values, -2).argmax(), among.shape)
         cell = aurocs.isel(train=train, test=test)
-        return f"from {trains[train]} to {tests[test]} (AUROC {with_pvalue(cell)})"
+        score = with_pvalue(cell) + _by_chance(cell)
+        return f"from {trains[train]} to {tests[test]} (AUROC {score})"
 
-    start = f"{context.prefix(result)}At layer {layer}, the {method_of(result.attrs)} probe"
-    start += about_target(result, " for '{}'")
+    probe = f"the {method_of(result.attrs)} probe" + about_target(result, " for '{}'")
+    # Results from before the training sample was allowed for are about the fitted probes alone.
+    learned = "fitted_low" in result
+    subject, does, to_do = (
+        (f"what {probe} learned", "carries over", "carry over")
+        if learned
+        else (probe, "beats chance", "beat chance")
+    )
+    start = f"{context.prefix(result)}At layer {layer}, {subject}"
     pairs = f"of {apart.sum()} pair{'s' * bool(apart.sum() > 1)} of training and other test data"
     if right.any():
-        sentence = f"{start} beats chance in {right.sum()} {pairs}, best {extreme(right, 1)}."
+        sentence = f"{start} {does} in {right.sum()} {pairs}, best {extreme(right, 1)}."
     else:
-        sentence = f"{start} is shown to beat chance in none {pairs}"
+        sentence = f"{start} is shown to {to_do} in none {pairs}"
         undecided = apart & ~wrong
         sentence += f"; the highest is {extreme(undecided, 1)}." if undecided.any() else "."
     if wrong.any():
@@ -58,7 +75,11 @@ def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
         [result],
         "Other layers may differ." * (np.size(result["layer"]) > 1),
         "Tests are adjusted over all layers and pairs; intervals are not, so the extremes are "
-        "somewhat exaggerated. A probe fitted on another sample may transfer differently.",
+        "somewhat exaggerated.",
+        "Both allow for another training sample, and a claim needs both. The test is on the gap "
+        "between the classes' mean scores, since shuffled labels can reach a high AUROC by chance."
+        if learned
+        else "A probe fitted on another sample, or to random labels, may score as well.",
         "Twins of the test statements were allowed in training."
         * (not result.attrs["parameters"]["hold_out_groups"]),
     )
@@ -93,4 +114,5 @@ RECORD = Record(
     method="For transfer, probes were fitted on some data sets and scored on others",
     findings=each(_findings),
     pictures=each(_pictures),
+    columns=("shuffled_low", "shuffled_high"),
 )

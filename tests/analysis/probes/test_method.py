@@ -48,10 +48,19 @@ def test_the_planted_signal_is_read_and_beats_every_permutation(result):
     assert value(result, "auroc", "pvalue") == 1 / 40
 
 
-def test_mass_mean_has_a_cone_and_other_methods_a_stability(method, result):
-    spread = "cone" if method == "mass_mean" else "stability"
-    assert {"cone", "stability"} & set(result.variables) == {spread}
-    assert 0 < result[spread] < 90
+def test_a_direction_has_a_cone_or_a_stability_or_both(method, result):
+    spreads = {"mass_mean": {"cone"}, "ccs": {"stability"}, "ttpd": {"stability"}}
+    expected = spreads.get(method, {"cone", "stability"})
+    assert {"cone", "stability"} & set(result.variables) == expected
+    assert all(0 < result[name] < 90 for name in expected)
+
+
+@pytest.mark.parametrize("name", ["mass_mean", "lda", "logistic"])
+def test_pure_noise_is_said_to_have_no_stable_direction(name):
+    noise = analysis.simulate(analysis.World(80, 64, "flat", signal=0))
+    result = analysis.probe(noise, method=name, n_resamples=39, baselines=False)
+    assert result["cone"] > 60
+    assert "no stable direction" in " ".join(result.attrs["caveats"])
 
 
 @pytest.mark.parametrize("classifier", [*METHODS, RidgeClassifier()])

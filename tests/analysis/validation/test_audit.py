@@ -1,13 +1,14 @@
 """A quick seeded slice of the audit, and proof that it can fail."""
 
-import re
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 
 from probestats import analysis
-from probestats.analysis.validation.audit import CHECKS
+from probestats.analysis.kernels.inference.scores import Score
+from probestats.analysis.validation.checks.catalogue import CHECKS
 from probestats.analysis.validation.worlds import WORLDS
+from probestats.stores import ProbestatsError, ProbestatsWarning
 
 SLICE = [
     ("mass_mean", "heavy-clustered", 100),
@@ -29,6 +30,15 @@ SLICE = [
     ("calibration", "heavy-clustered", 40),
     ("predictors", "heavy-clustered", 60),
     ("p_ik", "tiny", 15),
+    ("cones", "dozen-pairs", 50),
+    ("compare", "tiny", 100),
+    ("failing_groups", "separable", 200),
+    ("rare_effects", "dozen-pairs", 40),
+    ("power", "heavy-clustered", 40),
+    ("transfer_logistic", "dozen-pairs", 30),
+    ("transfer_lda", "dozen-pairs", 50),
+    ("transfer_ttpd", "dozen-pairs", 20),
+    ("transfer_ccs", "dozen-pairs", 20),
 ]
 
 
@@ -37,12 +47,6 @@ def test_intervals_cover_and_tests_keep_their_level(check, world, trials):
     table = analysis.audit(checks=[check], worlds=[world], trials=trials, workers=1)
     assert table["rate"].notna().any()
     assert table["passed"].all(), table.to_string()
-    # An interval of everything would cover too. Only many_layers has no interval.
-    intervals = table.query(
-        "kind == 'coverage' and quantity not in ('cone', 'best layer among the tied')"
-    )
-    assert intervals.empty == (check == "many_layers")
-    assert (intervals["width_or_power"] < 0.8).all()
 
 
 def test_the_slice_leaves_no_check_out():
@@ -63,14 +67,47 @@ def test_the_slice_fails_when_groups_are_ignored(check, world):
     assert not table["passed"].all()
 
 
-def test_the_published_results_have_every_check_in_each_of_its_worlds():
-    page = (Path(__file__).parents[3] / "docs" / "audit-results.md").read_text(encoding="utf-8")
-    tables = dict(re.findall(r"## (\w+), \d+ trials\n\n((?:\|.*\n)+)", page))
-    assert set(tables) == set(CHECKS)
-    for name, check in CHECKS.items():
-        worlds = re.findall(r"^\| ([\w-]+)", tables[name], re.MULTILINE)
-        assert set(worlds) >= set(check.worlds)
+def on_scores():
+    table = analysis.audit(checks=["mass_mean"], worlds=["pairs"], trials=200, workers=1)
+    return table.set_index("quantity")["verdict"]
 
 
 def test_the_default_method_is_audited_in_every_world():
     assert set(CHECKS["mass_mean"].worlds) == set(WORLDS)
+
+
+def test_an_interval_of_0_to_1_fails(monkeypatch):
+    monkeypatch.setattr(Score, "interval", lambda self, level: (0.0, 1.0))
+    assert set(on_scores()[["accuracy", "auroc", "auroc at chance"]]) == {"too wide"}
+
+
+def test_an_interval_that_is_a_fifth_too_narrow_fails(monkeypatch):
+    def narrow(self, level):
+        """For a fixed probe in a large sample, 1.96 standard errors are exact."""
+        return self.value - 0.8 * 1.96 * self.error, self.value + 0.8 * 1.96 * self.error
+
+    monkeypatch.setattr(Score, "interval", narrow)
+    table = analysis.audit(checks=["transfer"], worlds=["tiny"], trials=400, workers=1)
+    verdicts = table.set_index("quantity")["verdict"]
+    assert verdicts["auroc as fitted, new"].startswith("covers too seldom")
+
+
+def test_a_test_that_returns_nan_fails(monkeypatch):
+    monkeypatch.setattr(Score, "pvalue", lambda self, either_side=False: float("nan"))
+    assert on_scores()["score test against chance"] == "not a number"
+
+
+def test_a_check_that_records_nothing_fails(monkeypatch):
+    monkeypatch.setitem(CHECKS, "pca", replace(CHECKS["pca"], run=lambda batch: None))
+    table = analysis.audit(checks=["pca"], worlds=["tiny"], workers=1)
+    assert table["verdict"].tolist() == ["no result"]
+
+
+def test_a_check_that_cannot_run_is_named():
+    with pytest.warns(ProbestatsWarning, match="'power' cannot run in these worlds"):
+        analysis.audit(checks=["pca", "power"], worlds=["tiny"], trials=2, workers=1)
+
+
+def test_a_stores_options_need_a_store():
+    with pytest.raises(ProbestatsError, match="need a store"):
+        analysis.audit(sizes=[12, 40])

@@ -49,13 +49,19 @@ def predictors():
 
 
 @pytest.mark.parametrize(("minus", "null"), [("nothing", 0.5), ("p_b", 0)])
-def test_groups_for_power_follow_the_normal_formula(predictors, minus, null):
-    cell = predictors.sel(metric="auroc", predictor="p_a", minus=minus)
-    deviation = float(cell["ci_high"] - cell["ci_low"]) / (2 * 1.96) * np.sqrt(N_ROWS)
-    expected = (stats.norm.ppf([0.975, 0.8]).sum() * deviation / (cell["estimate"] - null)) ** 2
-    planned = analysis.power(predictors)["estimate"].sel(predictor="p_a", minus=minus)
-    # The t test needs about two groups more than the normal one.
-    assert planned.item() == pytest.approx(expected.item() + 2, rel=0.01, abs=1.5)
+def test_the_effect_is_by_default_the_distance_from_the_null_value(predictors, minus, null):
+    cell = predictors.sel(predictor=["p_a"], minus=[minus])
+    effect = abs(value(cell, "auroc").item() - null)
+    assert analysis.power(cell)["estimate"] == analysis.power(cell, effect=effect)["estimate"]
+
+
+@pytest.mark.parametrize("minus", ["nothing", "p_b"])
+def test_groups_for_power_follow_the_normal_formula(predictors, minus):
+    cell = predictors.sel(predictor=["p_a"], minus=[minus])
+    deviation = value(cell, "auroc", "standard_error").item() * np.sqrt(N_ROWS)
+    expected = (stats.norm.ppf([0.975, 0.8]).sum() * deviation / 0.005) ** 2
+    planned = analysis.power(cell, effect=0.005)["estimate"].item()
+    assert planned == pytest.approx(expected, rel=0.02)
 
 
 def test_a_metric_without_a_null_asks_for_an_effect(predictors):
@@ -73,3 +79,21 @@ def test_a_metric_without_a_null_is_planned_for_a_stated_effect(predictors):
 def test_the_description_of_an_interval_does_not_change_the_plan(predictors):
     reworded = predictors.assign_coords(interval=("metric", ["some interval"] * 2))
     assert analysis.power(reworded).equals(analysis.power(predictors))
+
+
+def test_a_small_pilot_of_an_inert_direction_does_not_ask_for_thousands_of_groups():
+    def steer(n_groups):
+        rng, label = np.random.default_rng(0), np.arange(2 * n_groups) % 2
+        rows = pd.DataFrame({"label": label, "group": np.arange(len(label)) // 2})
+        rows = rows.assign(text=[f"row{k}" for k in rows.index], p_true=0.2 + 0.6 * label)
+        jitter = np.repeat(rng.normal(0, 0.003, n_groups), 2) + np.resize(
+            [1e-3, 0, -1e-3, 0], len(rows)
+        )
+        after = rows.assign(strength=1, p_true=rows["p_true"] + jitter)
+        table = pd.concat([rows.assign(strength=0), after]).assign(direction="inert")
+        return analysis.effects(table.eval("p_false = 1 - p_true")).sel(goal=["both"])
+
+    planned = int(analysis.power(steer(20), metric="shift", width=0.01)["estimate"].item())
+    study = steer(planned).sel(metric="shift")
+    assert planned < 1000
+    assert (study["ci_high"] - study["ci_low"]).item() <= 0.01

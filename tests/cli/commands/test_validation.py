@@ -13,3 +13,10 @@ def test_an_audit_that_fails_unwarned_exits_with_status_1(cli):
     status, out, _ = cli(*AUDIT, "--ignore-groups", "--format", "markdown")
     assert status == 1
     assert "FAIL |" in out
+
+
+def test_an_audit_of_a_store_ends_with_an_overview_by_method(cli, path):
+    options = ("--checks", "pca", "--layers", 0, "--sizes", 12, "--trials", 20, "--workers", 1)
+    _, out, err = cli("audit", "--store", path, *options)
+    assert "layer 0, 12 groups" in out
+    assert "PCA" in err

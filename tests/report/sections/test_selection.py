@@ -21,7 +21,7 @@ def test_no_claim_rests_on_an_unadjusted_test():
         analysis.compare(good, bad.assign(score=-bad["score"]), layers=[(0, 1)]),
         analysis.erase(store.assign_coords(copy=store["label"] * 2.0), concept="copy", layers=0),
     ]
-    claim = r"better than chance[.]? Its|beats chance|wrong way|ly aligned|are ortho|is (posi|nega)"
+    claim = r"better than chance[.]? Its|carries over|wrong way|ly aligned|are ortho|is (posi|nega)"
     for result in results:
         assert re.search(claim, told(result)), told(result)
         weak = {name: xr.ones_like(v) for name, v in result.items() if name.endswith("_adjusted")}

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from probestats.analysis.kernels.inference.means import Mean
 from probestats.analysis.kernels.inference.units import Units
@@ -17,3 +18,30 @@ def test_a_means_pvalue_is_the_level_at_which_its_interval_reaches_0(seed):
         assert np.abs(mean.estimate(1 - pvalue).interval).min() == pytest.approx(0, abs=1e-6)
     low, high = mean.estimate(0.95).interval
     assert (pvalue < 0.05) == (low * high > 0)
+
+
+def within_one(moves):
+    size = len(moves)
+    limits = np.array([[-1.0], [1.0]]) * np.ones(size)
+    return Mean.within(moves, np.ones(size, dtype=bool), Units(np.arange(size)), limits)
+
+
+def test_where_nothing_moves_the_bounds_are_wilsons_on_the_share_that_may():
+    quantile = stats.t.ppf(0.975, 11)
+    share = quantile**2 / (12 + quantile**2)
+    assert within_one(np.zeros(12)).estimate(0.95).interval == pytest.approx((-share, share))
+
+
+@given(st.integers(0, 1000))
+def test_limits_only_widen_an_interval_and_never_change_whether_it_excludes_0(seed):
+    moves = np.random.default_rng(seed).normal(seed % 7 / 20 - 0.15, 0.1, 20).clip(-1, 1)
+    plain = Mean.of(moves, None, Units(np.arange(20))).estimate(0.95)
+    bounded = within_one(moves).estimate(0.95)
+    assert bounded.low <= plain.low
+    assert plain.high <= bounded.high
+    assert (plain.low * plain.high > 0) == (bounded.low * bounded.high > 0)
+
+
+@pytest.mark.parametrize(("size", "could"), [(0.01, True), (0.6, False)])
+def test_only_a_small_shift_could_be_cancelled_by_unseen_groups(size, could):
+    assert within_one(size + np.linspace(0, 0.002, 20)).could_be_cancelled(0.95) == could

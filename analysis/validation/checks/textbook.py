@@ -1,13 +1,18 @@
-"""The usual methods, for comparison: independent rows, normal intervals, percentile bootstraps."""
+"""The two rivals of the audit.
+
+The textbook takes rows as independent, with normal intervals and percentile bootstraps. The cluster
+t respects the groups, and does nothing else.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy import special
 
-from ..kernels.inference.scores import many_aurocs
-from ..kernels.learners.base import class_weights
-from .tally import ALPHA, LEVEL
+from ...kernels.inference.scores import CHANCE, Score, many_aurocs, t_quantile
+from ...kernels.inference.units import Units
+from ...kernels.learners.base import class_weights
+from ..tally import ALPHA, LEVEL
 
 Z = float(special.ndtri((1 + LEVEL) / 2))
 _RESAMPLES = 200
@@ -63,6 +68,11 @@ def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(np.clip((first * second).sum(axis=-1) / lengths, -1, 1))
 
 
+def degrees(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the angle between matching vectors."""
+    return np.asarray(np.degrees(np.arccos(cosines(first, second))))
+
+
 def percentile_interval(values: np.ndarray) -> np.ndarray:
     """Return percentile bounds from the resamples that follow the sample's own value."""
     usable = values[1:][np.isfinite(values[1:]).reshape(len(values) - 1, -1).all(axis=1)]
@@ -72,3 +82,23 @@ def percentile_interval(values: np.ndarray) -> np.ndarray:
 def mean_interval(values: np.ndarray) -> tuple[float, float]:
     """Return the normal interval of a mean, with rows taken as independent."""
     return normal_interval(values.mean(), values.std() / np.sqrt(len(values)))
+
+
+def cluster_t(value: float, influence: np.ndarray) -> tuple[float, float]:
+    """Return the t interval from each group's jackknife term."""
+    size = len(influence)
+    margin = t_quantile(LEVEL, size - 1) * np.sqrt((1 - 1 / size) * influence @ influence)
+    return value - margin, value + margin
+
+
+def cluster_mean(values: np.ndarray, units: Units) -> tuple[float, float]:
+    """Return the cluster t interval of a mean."""
+    even = np.full(len(values), 1 / len(values))
+    return cluster_t(values.mean(), units.influence((values - values.mean()) * even, even))
+
+
+def cluster_test(score: Score) -> float:
+    """Return the one-sided p-value of the cluster t test against chance."""
+    size = len(score.influence)
+    error = max(score.error * np.sqrt(1 - 1 / size), 1e-300)
+    return float(special.stdtr(size - 1, (CHANCE - score.value) / error))

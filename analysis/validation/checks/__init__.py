@@ -1,0 +1,1 @@
+"""The checks of the audit: each runs one analysis on draws whose truth is known."""

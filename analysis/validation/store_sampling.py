@@ -1,0 +1,127 @@
+"""Choose what of a real store to audit: its data sets, its layers and the sizes of samples."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ...core.cells import binary
+from ...core.errors import ProbestatsError, warn
+from ...core.text.messages import excerpt, listing
+from ..engine import columns
+from ..engine.checks import FEW_GROUPS, require_classes
+from ..engine.options import Layers
+from ..engine.sample import StoreSample
+from ..engine.select import known_layers, select
+from ..kernels.inference.resampling import N_FOLDS
+from ..probes.method import Method
+from ..probes.probe import run_probe
+from .store_world import StoreWorld
+
+SIZES = (FEW_GROUPS, 40, 100)
+#: A larger data set is cut to this many groups, which then are the population.
+_MOST_GROUPS = 1000
+_RUN = 4
+
+
+def store_worlds(
+    sample: StoreSample, layers: Layers, sizes: Sequence[int] | None
+) -> dict[str, StoreWorld]:
+    """Return a world for each audited layer and number of groups, by name."""
+    roles = _roles(sample)
+    table, rows = _population(sample, roles)
+    sizes = _sizes(sizes, table["group"][table["dataset"] == "topic0"].nunique())
+    if layers is None:
+        audited = _weak_and_strong(sample, roles["topic0"], rows)
+    else:
+        audited = known_layers(layers, sample.layers)
+    loaded: dict[int, np.ndarray] = {}
+    worlds: dict[str, StoreWorld] = {}
+    for layer in audited:
+        nearest = sorted(sample.layers, key=lambda other: abs(other - layer))[:_RUN]
+        for number in nearest:
+            if number not in loaded:
+                x = sample.activations.load(number)[rows]
+                loaded[number] = (x - x.mean(axis=0)).astype(np.float32)
+        run = [loaded[number] for number in nearest]
+        worlds |= {f"layer {layer}, {size} groups": StoreWorld(table, run, size) for size in sizes}
+    return worlds
+
+
+def _roles(sample: StoreSample) -> dict[str, str]:
+    """Find the first data set, one that shares no group with it, and a twin of each."""
+    units, usable = sample.units, []
+    for name in sample.datasets:
+        rows = sample.mask(name)
+        if sample.target.varies(rows) and not units.subset(rows).crossed:
+            usable.append(name)
+    if not usable:
+        require_classes(sample, "The selection")
+        raise ProbestatsError(
+            "The audit draws whole groups from a data set that has both classes, and in which "
+            f"each row is in one group. None of {listing(sample.datasets)} is such. Name one "
+            "column with groups= (--group), or put both classes into one data set."
+        )
+
+    def linked(name: str, others: Sequence[str]) -> bool:
+        return bool(others) and units.link(sample.mask(name), sample.mask(others))
+
+    roles: dict[str, str] = {}
+    for topic in ("topic0", "topic1"):
+        taken = list(roles.values())
+        if first := next((name for name in usable if not linked(name, taken)), None):
+            roles[topic] = first
+            twins = (
+                n for n in usable if n != first and linked(n, [first]) and not linked(n, taken)
+            )
+            if twin := next(twins, None):
+                roles[f"neg_{topic}"] = twin
+    require_classes(sample, excerpt(roles["topic0"]), sample.mask(roles["topic0"]))
+    return roles
+
+
+def _population(sample: StoreSample, roles: dict[str, str]) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return the table of a `StoreWorld`, and its rows in the sample."""
+    group = sample.units.codes[:, 0]
+    lot = sample.rng("bootstrap").permutation(sample.units.n_units)[group]
+    parts = []
+    for role, name in roles.items():
+        first = sample.mask(roles[role.removeprefix("neg_")])
+        last = np.unique(lot[first])[:_MOST_GROUPS][-1]
+        parts.append(np.flatnonzero(sample.mask(name) & (lot <= last)))
+    rows, source = np.concatenate(parts), sample.table
+    names = np.repeat(list(roles), [len(part) for part in parts])
+    table = pd.DataFrame({"dataset": names, "group": group[rows], "label": sample.y[rows]})
+    table["negated"] = binary(source["negated"])[0][rows].clip(0) if "negated" in source else 0
+    if "logprob" in source and not columns.missing(other := source["logprob"].iloc[rows]).any():
+        table["other"] = columns.numeric(other)
+    return table, rows
+
+
+def _sizes(wanted: Sequence[int] | None, available: int) -> list[int]:
+    """Keep samples to half of the first data set, so that few groups are drawn twice."""
+    sizes = list(SIZES if wanted is None else np.atleast_1d(wanted).tolist())
+    if not sizes or any(not isinstance(size, int) or size < N_FOLDS for size in sizes):
+        raise ProbestatsError(f"sizes must be whole numbers, {N_FOLDS} or more: got {wanted}.")
+    kept = [size for size in sizes if 2 * size <= available]
+    reason = (
+        f"A sample may hold half of the groups of the first data set, which has {available}. "
+        "Select a larger one, or pass smaller sizes= (--sizes)."
+    )
+    if not kept:
+        raise ProbestatsError(f"No sample of {min(sizes)} groups can be drawn. {reason}")
+    if kept != sizes:
+        warn(f"Samples of {listing(sorted(set(sizes) - set(kept)))} groups were left out. {reason}")
+    return kept
+
+
+def _weak_and_strong(sample: StoreSample, name: str, rows: np.ndarray) -> list[int]:
+    """Return the layer with the best mass-mean AUROC, and one a third of the way from chance."""
+    store = sample.activations.store.isel(statement=sample.activations.rows[rows])
+    own = select(store, name, None, sample.groups, target=sample.target.name)
+    run = run_probe(own, Method.of("mass_mean"), 0, None, nested=False)
+    gains = np.array([layer.scores["auroc"].value for layer in run.layers]) - 0.5
+    chosen = (np.abs(gains - gains.max() / 3).argmin(), gains.argmax())
+    return [own.layers[position] for position in dict.fromkeys(chosen)]

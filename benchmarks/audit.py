@@ -1,0 +1,135 @@
+"""Run the whole audit, write its cells to docs/audit-cells.csv, and sum them up in docs/audit.md.
+
+It runs two small models once, and keeps their stores in the folder ``--stores``.
+"""
+
+import argparse
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from probestats import analysis
+from probestats.report.export.audit_page import median_width, overview, percent
+from probestats.report.export.tables import render
+
+DOCS = Path(__file__).parents[1] / "docs"
+CELLS, PAGE = DOCS / "audit-cells.csv", DOCS / "audit.md"
+#: The demo's model and statements, on which the methods were tuned.
+MODELS = ("SmolLM2-360M-Instruct",)
+STATEMENTS = ("cities", "neg_cities", "sp_en_trans", "neg_sp_en_trans")
+DEVELOPMENT = "development"
+NULLS = ("Random training labels", "Random test labels", "Orthogonal directions")
+
+
+def run(folder: Path, trials: int | None, seed: int) -> pd.DataFrame:
+    """Audit each suite: the stores of the models, and the simulated worlds."""
+    from probestats import activations
+
+    options = {"trials": trials, "rng": seed, "progress": True}
+    suites = {}
+    for model in MODELS:
+        store = activations.extract(f"HuggingFaceTB/{model}", STATEMENTS, folder / f"{model}.zarr")
+        suites[model] = analysis.audit(store=store, **options)
+    suites[DEVELOPMENT] = analysis.audit(**options)
+    return pd.concat(suites, names=["suite"]).reset_index("suite").reset_index(drop=True)
+
+
+def by_method(cells: pd.DataFrame) -> pd.DataFrame:
+    """Set each method's real figures beside its simulated ones."""
+    real = cells["suite"].isin(MODELS)
+    on_stores, made, whole = (
+        overview(rows).set_index("method") for rows in (cells[real], cells[~real], cells)
+    )
+    columns = {
+        "Real coverage": on_stores["coverage"],
+        "Lowest": on_stores["lowest"],
+        "Cluster t": on_stores["cluster t"],
+        "Real width": on_stores["width"],
+        "Simulated coverage": made["coverage"],
+        "False positives": whole["false positives"],
+        "Power": made["power"],
+        "Cells failed": whole["failed"],
+    }
+    table = pd.DataFrame(columns, index=whole.index.drop("Planning").rename("Method"))
+    return table.fillna("").reset_index()
+
+
+def by_suite(cells: pd.DataFrame) -> pd.DataFrame:
+    """Sum up each model's store, and each set of worlds."""
+    suites = []
+    for name, rows in cells.groupby("suite", sort=False):
+        intervals, too_wide = rows[rows["kind"] == "coverage"], rows["verdict"] == "too wide"
+        suites.append(
+            {
+                "Suite": name,
+                "Cells": str(len(rows)),
+                "Coverage": percent(intervals["rate"].mean()),
+                "Textbook": percent(intervals["textbook"].mean()),
+                "Width": f"{median_width(intervals):.2f}",
+                "AUROC's width": f"{median_width(intervals[intervals['quantity'] == 'auroc']):.2f}",
+                "Too wide": str(too_wide.sum()),
+                "Other failures": str((~rows["passed"] & ~too_wide).sum()),
+            }
+        )
+    return pd.DataFrame(suites)
+
+
+def of_transfer(cells: pd.DataFrame) -> pd.DataFrame:
+    """Give each probing method's transfer a row, over all suites."""
+    methods = []
+    for check, rows in cells[cells["check"].str.startswith("transfer")].groupby(
+        "check", sort=False
+    ):
+        expected = rows[rows["quantity"].str.fullmatch("(auroc|accuracy), (new|twin)")]
+        nulls = {name: rows[rows["quantity"].str.startswith(name.lower())] for name in NULLS}
+        methods.append(
+            {
+                "Probe": check.removeprefix("transfer").removeprefix("_") or "mass_mean",
+                "Coverage": percent(expected["rate"].mean()),
+                "Lowest, from 40 groups": percent(expected.query("n_groups >= 40")["rate"].min()),
+                "Cluster t": percent(expected["cluster_t"].mean()),
+            }
+            | {name: percent(own["rate"].mean()) for name, own in nulls.items()}
+        )
+    return pd.DataFrame(methods)
+
+
+def of_planning(cells: pd.DataFrame) -> pd.DataFrame:
+    """Give the range of the median plans, by suite and metric."""
+    plans = cells[cells["check"] == "power"].groupby(["suite", "quantity"], sort=False)["rate"]
+    ranges = plans.agg(lambda rates: f"{rates.min():.2f} to {rates.max():.2f}")
+    return ranges.unstack(sort=False).rename_axis("Suite").reset_index()
+
+
+def with_summaries(page: str, cells: pd.DataFrame) -> str:
+    """Put each table between its two markers. Cells that the product warned of are left out."""
+    tables = {
+        "methods": by_method,
+        "suites": by_suite,
+        "transfer": of_transfer,
+        "planning": of_planning,
+    }
+    for name, make in tables.items():
+        before, _, after = re.split(rf"<!-- /?{name} -->\n", page)
+        table = render(make(cells[cells["warned"] <= 0.5]), "markdown")
+        page = f"{before}<!-- {name} -->\n{table}<!-- /{name} -->\n{after}"
+    return page
+
+
+def main() -> None:
+    """Run the audit and write both files."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stores", type=Path, required=True)
+    parser.add_argument("--trials", type=int)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    options.stores.mkdir(parents=True, exist_ok=True)
+    cells = run(options.stores, options.trials, options.seed)
+    cells.to_csv(CELLS, index=False, float_format="%.4g")
+    page = with_summaries(PAGE.read_text(encoding="utf-8"), pd.read_csv(CELLS))
+    PAGE.write_text(page, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -13,7 +13,7 @@ probe, pca, alignment = (
 figure = Figure(figsize=(12, 3.3), layout="constrained")
 left, middle, right = figure.subplots(1, 3, width_ratios=[4, 3, 4])
 report.plot_probe(probe, ax=left).set_title("Is the city in that country?")
-report.plot_pca(pca, layer=16, ax=middle)
+report.plot_pca(pca.isel(statement=pca["dataset"] == "cities"), layer=16, ax=middle)
 report.plot_alignment(alignment, pairs=[("cities", "neg_cities")], ax=right)
 right.set_title("Statements against their negations")
 figure.savefig(Path(__file__).with_name("demo.png"), dpi=100, metadata={"Software": None})

@@ -90,7 +90,7 @@ def power(
     span = (chosen["ci_high"] - chosen["ci_low"]).where(chosen.get("identified", 1) != 0).to_numpy()
     error = span / (2 * np.vectorize(t_quantile)(level, groups - 1))
     error = np.where(np.isfinite(span) & (span > 0), error, np.nan)
-    measured = np.minimum(error, np.fmin(error, chosen.get("standard_error", np.nan)))
+    measured = np.fmin(error, chosen.get("standard_error", np.nan))
     # At n groups, the error is the first of these over the root of n, plus the second over n.
     terms = np.array([measured * np.sqrt(groups), (error - measured) * groups])
     needs, caveats = {}, list(pilot.attrs.get("caveats", ()))

@@ -83,9 +83,9 @@ def binned_errors(
     kept = np.sqrt(max(1 - _quotient((observed / shares).sum(), (gaps**2 / shares).sum()), 0))
     pooled = _quotient((influence**2).sum(), ((terms - gaps / size) ** 2).sum())
     calibrated = normals * np.sqrt(pooled * promised)
-    t, sizes = t_quantile(confidence_level, df), units.sums(even)
+    t = t_quantile(confidence_level, df)
     # Where errors are rare, a sample can lack them. This is Wilson's bound on their rate.
-    unseen = t**2 * (sizes**2).sum() / sizes.sum() * max(1 - 2 * np.abs(residuals).mean(), 0)
+    unseen = t**2 * units.typical_size(even) * max(1 - 2 * np.abs(residuals).mean(), 0)
 
     def bound(norm: Norm, hardest: np.ndarray, debiased: float | None = None) -> BinnedError:
         estimate = float(norm(gaps))

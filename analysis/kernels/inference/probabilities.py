@@ -57,8 +57,7 @@ def log_loss(p: np.ndarray, y: np.ndarray, units: Units, confidence_level: float
 
 def with_resolution(difference: Mean, rows: np.ndarray, units: Units, scale: float = 1) -> Mean:
     """Add half a unit's worth of error to a difference, for sides that never disagreed."""
-    sizes = units.sums(rows.astype(float))
-    resolution = scale * (sizes**2).sum() / sizes.sum() / rows.sum()
+    resolution = scale * units.typical_size(rows.astype(float)) / rows.sum()
     return replace(difference, other_variance=difference.other_variance + (resolution / 2) ** 2)
 
 

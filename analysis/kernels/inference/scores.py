@@ -157,11 +157,11 @@ def proportion(happened: np.ndarray, units: Units) -> Score:
 
 
 def _score(units: Units, value: float, residuals: np.ndarray, weights: np.ndarray) -> Score:
-    one_row, sizes = float(weights @ weights), units.sums(np.ones(units.n_rows))
+    one_row = float(weights @ weights)
     return Score(
         value=float(value),
         influence=units.influence(residuals * weights, weights),
-        resolution=one_row * float(sizes @ sizes / sizes.sum()),
+        resolution=one_row * units.typical_size(),
         prior=one_row,
         df=units.degrees_of_freedom(weights),
     )

@@ -41,6 +41,11 @@ class Units:
         """Count the units that have a row in the mask ``rows``."""
         return int(np.count_nonzero(self.sums(rows)))
 
+    def typical_size(self, weights: np.ndarray | None = None) -> float:
+        """Return the size of a random row's unit, where rows count by their weights, or 1 each."""
+        sizes = self.sums(np.ones(self.n_rows) if weights is None else weights)
+        return float(sizes @ sizes / sizes.sum())
+
     def link(self, first: np.ndarray, second: np.ndarray) -> bool:
         """Say whether any unit has rows in both masks."""
         return bool((self.sums(first) * self.sums(second)).any())

@@ -48,7 +48,8 @@ class ShrinkageLDA(WholeLearner):
 
         The directions keep the scale of the total covariance, which no label moves.
         """
-        covariance, centred = self._covariance(masks[0]), self.x - self.x[masks[0]].mean(axis=0)
+        mean = self.x[masks[0]].mean(axis=0)
+        covariance, centred = self._covariance(masks[0]), self.x - mean
         ones, zeros = (side @ centred for side in class_weights(y, masks))
         directions = covariance.power(ones - zeros, -1)
         weight = np.sqrt((1 - covariance.shrinkage) / masks[0].sum())
@@ -61,7 +62,7 @@ class ShrinkageLDA(WholeLearner):
             solved = covariance.power(lost, -1)
             capacitance = np.eye(len(lost)) - solved @ lost.T
             direction += np.linalg.solve(capacitance, lost @ direction) @ solved
-        midpoints = (ones + zeros) / 2 + self.x[masks[0]].mean(axis=0)
+        midpoints = (ones + zeros) / 2 + mean
         return linear_fits(directions, -np.vecdot(directions, midpoints))
 
     def relabel(self, labels: np.ndarray, mask: np.ndarray) -> Fits:

@@ -127,8 +127,7 @@ UNSEEN = float(-np.log(ALPHA / 2))
 
 def unseen(units: Units) -> float:
     """Return the share of rows that a sample of these units cannot rule out."""
-    sizes = units.sums(np.ones(units.n_rows))
-    return UNSEEN * float(sizes @ sizes / sizes.sum()) / units.n_rows
+    return UNSEEN * units.typical_size() / units.n_rows
 
 
 def true_scores(

@@ -5,34 +5,35 @@ It runs two small models once, and keeps their stores in the folder ``--stores``
 
 import argparse
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from probestats import analysis
+from probestats.analysis.validation.worlds import DEVELOPMENT, HELD_OUT
 from probestats.report.export.audit_page import median_width, overview, percent
 from probestats.report.export.tables import render
 
 DOCS = Path(__file__).parents[1] / "docs"
 CELLS, PAGE = DOCS / "audit-cells.csv", DOCS / "audit.md"
-#: The demo's model and statements, on which the methods were tuned.
-MODELS = ("SmolLM2-360M-Instruct",)
+#: The methods were tuned on the first, which is the demo's model, and not on the second.
+MODELS = ("SmolLM2-360M-Instruct", "SmolLM2-135M-Instruct")
 STATEMENTS = ("cities", "neg_cities", "sp_en_trans", "neg_sp_en_trans")
-DEVELOPMENT = "development"
+WORLDS = {"development worlds": DEVELOPMENT, "held-out worlds": HELD_OUT}
 NULLS = ("Random training labels", "Random test labels", "Orthogonal directions")
 
 
-def run(folder: Path, trials: int | None, seed: int) -> pd.DataFrame:
+def run(folder: Path, trials: int | None, seed: int) -> Iterator[pd.DataFrame]:
     """Audit each suite: the stores of the models, and the simulated worlds."""
     from probestats import activations
 
     options = {"trials": trials, "rng": seed, "progress": True}
-    suites = {}
     for model in MODELS:
         store = activations.extract(f"HuggingFaceTB/{model}", STATEMENTS, folder / f"{model}.zarr")
-        suites[model] = analysis.audit(store=store, **options)
-    suites[DEVELOPMENT] = analysis.audit(**options)
-    return pd.concat(suites, names=["suite"]).reset_index("suite").reset_index(drop=True)
+        yield analysis.audit(store=store, **options).assign(suite=model)
+    for name, worlds in WORLDS.items():
+        yield analysis.audit(worlds=list(worlds), **options).assign(suite=name)
 
 
 def by_method(cells: pd.DataFrame) -> pd.DataFrame:
@@ -112,7 +113,7 @@ def with_summaries(page: str, cells: pd.DataFrame) -> str:
     }
     for name, make in tables.items():
         before, _, after = re.split(rf"<!-- /?{name} -->\n", page)
-        table = render(make(cells[cells["warned"] <= 0.5]), "markdown")
+        table = render(make(cells[~cells["excused"]]), "markdown")
         page = f"{before}<!-- {name} -->\n{table}<!-- /{name} -->\n{after}"
     return page
 
@@ -125,8 +126,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     options.stores.mkdir(parents=True, exist_ok=True)
-    cells = run(options.stores, options.trials, options.seed)
-    cells.to_csv(CELLS, index=False, float_format="%.4g")
+    # Each suite is written as it ends, so an interrupted run still shows what it found.
+    for number, cells in enumerate(run(options.stores, options.trials, options.seed)):
+        mode = "a" if number else "w"
+        cells.set_index("suite").to_csv(CELLS, mode=mode, header=not number, float_format="%.4g")
     page = with_summaries(PAGE.read_text(encoding="utf-8"), pd.read_csv(CELLS))
     PAGE.write_text(page, encoding="utf-8")
 

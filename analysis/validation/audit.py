@@ -83,8 +83,8 @@ def audit(
         One row, or cell, per check, world and quantity. It has the ``rate`` of coverage or of false
         positives, with its ``mc_error``; the mean width or the power; ``width_ratio``, the width
         over the least that would cover; the rates of two rivals, ``textbook`` and ``cluster_t``;
-        the share of trials in which the product ``warned``; and whether it ``passed``, with a
-        ``verdict`` in words. docs/audit.md gives the rules.
+        the share of trials in which the product ``warned``, and ``excused`` if that is most of
+        them; and whether it ``passed``, with a ``verdict`` in words. docs/audit.md gives the rules.
 
     Examples
     --------

@@ -267,11 +267,10 @@ def _table(
     own = np.arange(len(table))
     if not linked:
         return table, [(1.0, own)]
-    shared = (0.5 if world.groups == "crossed" else 0.5**0.5, unit)
-    return table, [shared, (0.5, fact), (0.5, own)] if twinned or world.groups == "nested" else [
-        shared,
-        (0.5**0.5, own),
-    ]
+    # A crossed row has two units, which split the shared variance.
+    shared = ((world.shared / unit.ndim) ** 0.5, unit)
+    rest = [fact, own] if twinned or world.groups == "nested" else [own]
+    return table, [shared, *((((1 - world.shared) / len(rest)) ** 0.5, codes) for codes in rest)]
 
 
 def _facts(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,8 @@ class StoreWorld:
     #: (row, feature) activations: the audited layer, and then its nearest neighbours.
     layers: Sequence[np.ndarray]
     n_groups: int
+    #: The true directions of each design and layer, once a draw has needed them.
+    _known: dict[tuple[str, int], np.ndarray] = field(default_factory=dict, init=False)
 
     def datasets(self, design: str) -> list[str]:
         """Return the store's data sets that a design uses; none if it lacks what is needed."""
@@ -64,7 +66,9 @@ class StoreWorld:
         table["topic"] = table["dataset"].str.removeprefix("neg_")
         sources = range(len(request.profile) or 1)
         x = np.stack([self.layers[source][rows.T] for source in sources], axis=2)
-        effects = np.array([self._effects(request.design, source) for source in sources])
+        for key in {(request.design, source) for source in sources} - set(self._known):
+            self._known[key] = self._effects(*key)
+        effects = np.array([self._known[request.design, source] for source in sources])
         store = from_arrays(x.reshape(len(table), -1, x.shape[-1]), table)
         effects = np.tile(effects * (not request.null), (request.n_trials, 1, 1))
         return StoreDraw(store, effects, self, len(sources), request.null)

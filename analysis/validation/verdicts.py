@@ -18,17 +18,20 @@ _MOST_WIDTH = 2.0
 
 
 def judge(cells: pd.DataFrame) -> pd.DataFrame:
-    """Add each cell's ``pooled_rate``, ``verdict`` and ``passed``.
+    """Add each cell's ``excused``, ``pooled_rate``, ``verdict`` and ``passed``.
+
+    A cell is excused if the product warned in most of its trials. It then counts in no summary.
 
     One cell has too few trials to tell 92% from 95%. So a cell whose error rate is above 7% by
     less than two Monte Carlo errors passes only if its method does: the same check and quantity,
-    pooled over the worlds in which the product does not mostly warn.
+    pooled over the cells that are not excused.
     """
-    trials = cells["trials"].where(cells["rate"].notna() & (cells["warned"] <= 0.5), 0)
+    excused = cells["warned"] > 0.5
+    trials = cells["trials"].where(cells["rate"].notna() & ~excused, 0)
     method = [cells["check"], cells["quantity"]]
     pooled_trials = trials.groupby(method).transform("sum")
     pooled = (cells["rate"] * trials).groupby(method).transform("sum") / pooled_trials
-    table = cells.assign(pooled_rate=pooled)
+    table = cells.assign(excused=excused, pooled_rate=pooled)
     verdicts = [_verdict(*pair) for pair in zip(table.itertuples(), pooled_trials, strict=True)]
     return table.assign(verdict=verdicts, passed=[verdict == PASSED for verdict in verdicts])
 

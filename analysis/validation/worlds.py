@@ -33,13 +33,14 @@ class World:
         "rows" (independent), "pairs" (one true, one false), "fours" (one label), "twins" (a row
         in each of two data sets, with opposite labels), "uneven", "nested" (three facts, one true,
         in four paraphrases each), or "crossed" (ordered pairs of entities).
-        Related rows share half of their noise.
     balance
         The share of true statements, where the grouping leaves it free.
     signal, cosine
         The length of each planted direction, and the cosine between them.
     agreement
         How often the second binary feature equals the label; 0.5 is independence.
+    shared
+        The share of their noise that related rows have in common.
 
     Examples
     --------
@@ -58,17 +59,19 @@ class World:
     signal: float = 0.4
     cosine: float = 0.0
     agreement: float = 0.5
+    shared: float = 0.5
 
     def __post_init__(self) -> None:
         """Refuse a world that cannot be drawn."""
         check_choice("spectrum", self.spectrum, SPECTRA)
         check_choice("tails", self.tails, ("gaussian", "t"))
         check_choice("groups", self.groups, GROUPINGS)
-        shares = 0 < self.balance < 1 and 0 <= self.agreement <= 1 and abs(self.cosine) <= 1
-        if not (shares and self.rows >= 8 and self.width >= 2 and self.signal >= 0):
+        shares = 0 < self.balance < 1 and 0 <= self.agreement <= 1 and 0 <= self.shared <= 1
+        directions = self.signal >= 0 and abs(self.cosine) <= 1
+        if not (shares and directions and self.rows >= 8 and self.width >= 2):
             raise ProbestatsError(
                 f"{self} needs at least 8 rows and 2 features, a signal of 0 or more, a cosine "
-                "from -1 to 1, and a balance and an agreement between 0 and 1."
+                "from -1 to 1, and balance, agreement and shared between 0 and 1."
             )
 
     @property
@@ -96,7 +99,8 @@ def noise_scales(world: World, shape: int | tuple[int, ...], rng: np.random.Gene
     return np.sqrt((TAIL_DF - 2) / rng.chisquare(TAIL_DF, shape)) if world.tails == "t" else 1
 
 
-WORLDS = {
+#: The methods were tuned on these.
+DEVELOPMENT = {
     "confounded": World(agreement=0.8),
     "confounded-strong": World(agreement=0.8, signal=1.0),
     "aligned": World(cosine=0.9),
@@ -123,3 +127,12 @@ WORLDS = {
     "dozen-fours": World(48, 128, "power", groups="fours", signal=1.2, cosine=0.3),
     "dozen-nested": World(144, 64, "power", "t", "nested", signal=0.9, cosine=0.8),
 }
+#: No method was tuned on these. A world that prompts a change of method moves to `DEVELOPMENT`.
+HELD_OUT = {
+    "near-copies": World(200, 96, "power", "gaussian", "fours", 0.4, 0.7, 0.6, 0.6, shared=0.9),
+    "loose-uneven": World(300, 192, "spike", "t", "uneven", 0.3, 0.5, -0.3, 0.6, shared=0.2),
+    "strong-pairs": World(160, 160, "real", "t", "pairs", signal=1.3, cosine=0.7, shared=0.7),
+    "skewed-rows": World(150, 48, "flat", balance=0.25, signal=0.35, cosine=-0.4, agreement=0.65),
+    "twenty-nested": World(240, 80, "real", groups="nested", signal=0.7, cosine=0.4, shared=0.3),
+}
+WORLDS = DEVELOPMENT | HELD_OUT

@@ -117,7 +117,7 @@ def audit(
         emit_table(table[_SHOWN] if format == "table" else table, format, output, overwrite)
         echo(render(overview(table), "table"), err=True)
     failed = ~table["passed"]
-    silent, excused = failed & (table["warned"] <= 0.5), (table["warned"] > 0.5).sum()
+    silent, excused = failed & ~table["excused"], table["excused"].sum()
     note(f"{(~failed).sum()} of {len(table)} cells passed; {silent.sum()} failed unwarned.")
     if excused:
         note(

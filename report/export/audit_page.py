@@ -35,7 +35,7 @@ pass, and `*` a world in which the product warns in most trials.
 def overview(cells: pd.DataFrame) -> pd.DataFrame:
     """Return one row per method: coverage, width, false positives, power and failures."""
     rows = {}
-    for method, own in cells[cells["warned"] <= 0.5].groupby("method", sort=False):
+    for method, own in cells[~cells["excused"]].groupby("method", sort=False):
         intervals, tests = (own[own["kind"] == kind] for kind in ("coverage", "false positives"))
         rows[method] = {
             "coverage": percent(intervals["rate"].mean()),
@@ -69,7 +69,7 @@ def audit_page(cells: pd.DataFrame, command: str) -> str:
         spelled = rows.assign(cell=[_cell(row) for row in rows.itertuples()])
         matrix = spelled.pivot(index="world", columns="quantity", values="cell")
         matrix = matrix.loc[rows["world"].unique(), rows["quantity"].unique()]
-        warned = rows.groupby("world")["warned"].max() > 0.5
+        warned = rows.groupby("world")["excused"].any()
         matrix.index = pd.Index(
             [name + " *" * bool(warned[name]) for name in matrix.index], name="world"
         )

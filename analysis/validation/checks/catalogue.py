@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..store_world import StoreWorld
-from ..worlds import WORLDS
+from ..worlds import HELD_OUT, WORLDS
 from . import causal, geometry, knowledge, probes, rare_groups, transfer
 from .batch import Batch
 
@@ -18,16 +18,21 @@ _AVERAGED = 50
 _DOZEN = ("dozen-pairs", "dozen-fours", "dozen-nested")
 _LAYERED = (
     *("confounded", "clustered", "noise", "tiny", "twins"),
-    *("uneven", "crossed", "rare", "separable", *_DOZEN),
+    *("uneven", "crossed", "rare", "separable", *_DOZEN, *HELD_OUT),
 )
 _FEW = ("tiny", "heavy-clustered", "pairs", "separable", *_DOZEN[:2])
-_ANSWERED = ("noise", "tiny", "weak", "heavy-clustered", "crossed", "rare", "separable", _DOZEN[0])
+#: The held-out worlds of the costlier checks, and of the costliest.
+_TWO, _ONE = ("near-copies", "loose-uneven"), ("strong-pairs",)
+_ANSWERED = (
+    *("noise", "tiny", "weak", "heavy-clustered"),
+    *("crossed", "rare", "separable", _DOZEN[0], *_TWO),
+)
 _FORECAST = (
     *("noise", "weak", "tiny", "large", "heavy-clustered"),
-    *("uneven", "crossed", "rare-clustered", "separable", _DOZEN[0]),
+    *("uneven", "crossed", "rare-clustered", "separable", _DOZEN[0], *HELD_OUT),
 )
 # CCS needs each statement's negation in its group.
-_PAIRED = ("noise", "heavy-clustered", "pairs", "twins", "uneven", "crossed", _DOZEN[0])
+_PAIRED = ("noise", "heavy-clustered", "pairs", "twins", "uneven", "crossed", _DOZEN[0], *_ONE)
 
 
 def _has(design: str) -> Callable[[StoreWorld], bool]:
@@ -119,18 +124,24 @@ CHECKS = {
     "lda": _refitted("lda", tuple(WORLDS)),
     "ttpd": _refitted("ttpd", _LAYERED, paired=True),
     "ccs": _refitted("ccs", _PAIRED, paired=True),
-    "cones": Check(probes.check_cones, _DIRECTIONS, _REFITTED, _FEW, _AVERAGED, averages=True),
+    "cones": Check(
+        probes.check_cones, _DIRECTIONS, _REFITTED, (*_FEW, *_TWO), _AVERAGED, averages=True
+    ),
     "layers": Check(
         probes.check_layers, _MANY, worlds=_LAYERED, serves=lambda world: len(world.layers) > 3
     ),
     "many_layers": Check(
-        probes.check_many_layers, _MANY, worlds=("noise", "tiny", "rare"), batch_size=4, serves=None
+        probes.check_many_layers,
+        _MANY,
+        worlds=("noise", "tiny", "rare", "skewed-rows"),
+        batch_size=4,
+        serves=None,
     ),
     "compare": Check(probes.check_comparison, _PAIRS, _REFITTED, _LAYERED),
     "failing_groups": Check(
         rare_groups.check_failing_groups,
         _PAIRS,
-        worlds=("tiny", "clustered", "pairs", "separable", *_DOZEN[:2]),
+        worlds=("tiny", "clustered", "pairs", "separable", *_DOZEN[:2], *HELD_OUT),
         batch_size=_CLOSED_FORM,
         serves=None,
     ),
@@ -138,10 +149,10 @@ CHECKS = {
         probes.check_erasure, _PAIRS, _REFITTED, serves=_has("features"), needs_own_table=True
     ),
     "transfer": _transfer("mass_mean", _CLOSED_FORM, tuple(WORLDS)),
-    "transfer_logistic": _transfer("logistic", _REFITTED, _FEW),
-    "transfer_lda": _transfer("lda", _REFITTED, _FEW),
-    "transfer_ttpd": _transfer("ttpd", _SLOWEST, _FEW[1:], paired=True),
-    "transfer_ccs": _transfer("ccs", _SLOWEST, _FEW[1:], paired=True, most_groups=40),
+    "transfer_logistic": _transfer("logistic", _REFITTED, (*_FEW, *_TWO, *_ONE)),
+    "transfer_lda": _transfer("lda", _REFITTED, (*_FEW, *_TWO, *_ONE)),
+    "transfer_ttpd": _transfer("ttpd", _SLOWEST, (*_FEW[1:], *_ONE), paired=True),
+    "transfer_ccs": _transfer("ccs", _SLOWEST, (*_FEW[1:], *_ONE), paired=True, most_groups=40),
     "pca": Check(geometry.check_components, "PCA"),
     "cosine": Check(geometry.check_cosine, _COSINES, serves=_has("features"), needs_own_table=True),
     "alignment": Check(geometry.check_alignment, _COSINES, serves=_has("twins")),
@@ -156,13 +167,13 @@ CHECKS = {
     "rare_effects": Check(
         rare_groups.check_rare_effects,
         _EFFECTS,
-        worlds=("separable", "pairs", *_DOZEN[:2]),
+        worlds=("separable", "pairs", *_DOZEN[:2], *_TWO),
         serves=None,
     ),
     "patching": Check(
         causal.check_patching,
         _EFFECTS,
-        worlds=("tiny", "clustered", "heavy-clustered", "uneven", "crossed", _DOZEN[0]),
+        worlds=("tiny", "clustered", "heavy-clustered", "uneven", "crossed", _DOZEN[0], *_TWO),
         serves=None,
     ),
     "calibration": Check(knowledge.check_calibration, _SCORES, worlds=_FORECAST),
@@ -173,14 +184,14 @@ CHECKS = {
         knowledge.check_p_ik,
         "P(IK)",
         _REFITTED,
-        ("noise", "tiny", "heavy-clustered", "separable"),
+        ("noise", "tiny", "heavy-clustered", "separable", *_TWO),
         serves=lambda world: _has("twins")(world) and len(world.layers) > 1,
         store_trials=_SLOWEST,
     ),
     "power": Check(
         probes.check_power,
         "Planning",
-        worlds=("noise", "pairs", "clustered", "heavy-clustered"),
+        worlds=("noise", "pairs", "clustered", "heavy-clustered", "near-copies", *_ONE),
         batch_size=100,
         serves=lambda world: world.n_groups >= 40,
         averages=True,

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -43,3 +44,17 @@ def test_a_scrambled_data_set_keeps_its_signal_but_not_its_link_to_the_labels():
 def test_orthogonal_directions_share_no_feature():
     drawn = simulate.draw(analysis.World(width=30), Request("orthogonal"), np.random.default_rng(0))
     assert ((drawn.effects[0, :3] != 0).sum(axis=0) == 1).all()
+
+
+@pytest.mark.parametrize("shared", [0.2, 0.9])
+@pytest.mark.parametrize("groups", ["pairs", "fours", "twins", "nested"])
+def test_related_rows_share_the_stated_part_of_their_noise(groups, shared):
+    world = analysis.World(2400, 50, "flat", groups=groups, signal=0, shared=shared)
+    store = analysis.simulate(world)
+    rows = pd.DataFrame(store["activations"].values[:, 0]).groupby(store["group"].values)
+    first, last = rows.first().to_numpy(), rows.last().to_numpy()
+    # Twins state one fact, which carries half of the remaining noise.
+    same_fact = (1 - shared) / 2 * (groups == "twins")
+    # At least 200 groups by 50 features give a standard error of at most 0.014.
+    assert (first * last).sum(axis=1).mean() == pytest.approx(shared + same_fact, abs=0.045)
+    assert (first**2).sum(axis=1).mean() == pytest.approx(1, abs=0.045)

@@ -72,6 +72,10 @@ class StatementFiles(Bundle):
     text: o.Text = None
     label: Annotated[str | None, o.column("The column of labels in your files.")] = None
     positive: o.Positive = None
+    unlabelled: Annotated[
+        list[str] | None, o.names("Labels of a third kind, such as neutral, to leave out.")
+    ] = None
+    keep_spaces: o.KeepSpaces = False
     group: o.Groups = None
     pair: Annotated[bool, Option("--pair", help="Pair each file x with neg_x, row by row.")] = False
     encoding: o.Encoding = None

@@ -96,6 +96,9 @@ Workers = Annotated[
 
 Text = Annotated[str | None, column("The column of statements in your files.")]
 Positive = Annotated[str | None, Option(help="For labels such as happy/sad: the one that means 1.")]
+KeepSpaces = Annotated[
+    bool, Option("--keep-spaces", help="Keep the white space around each statement.")
+]
 Encoding = Annotated[str | None, Option(help="The files' text encoding, if it is not detected.")]
 Sheet = Annotated[str | None, Option(help="The Excel sheet to read.")]
 

@@ -1,4 +1,4 @@
-"""Meaning of single cells and columns: missing values, text, numbers and truth values."""
+"""Meaning of single cells and columns: missing values, text and truth values."""
 
 from __future__ import annotations
 
@@ -15,12 +15,15 @@ from .errors import ProbestatsError
 from .schema import UNLABELLED
 from .text.messages import excerpt, listing
 
-_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+")
-
 _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "+1"), 1),
     **dict.fromkeys(("false", "f", "no", "n", "0"), 0),
     "-1": UNLABELLED,
+}
+#: For each letter, the other spellings that show that it is a truth value.
+_LETTER_FAMILIES = {
+    **dict.fromkeys("tf", frozenset(("t", "f", "true", "false"))),
+    **dict.fromkeys("yn", frozenset(("y", "n", "yes", "no"))),
 }
 _ZERO_DECIMALS = re.compile(r"(?<=[01])[.,]0*$")
 _LARGEST_EXACT_FLOAT = 2**53
@@ -55,6 +58,17 @@ def truth_value(value: Any) -> int | None:
     return _TRUTH.get(_ZERO_DECIMALS.sub("", as_text(value).strip().casefold()))
 
 
+def stray_letter(values: Iterable[Any]) -> Any:
+    """Return a letter that is a third value and not a truth value, such as N beside T and F."""
+    words = {as_text(value).strip().casefold(): value for value in values}
+    for word, value in words.items():
+        if word in _LETTER_FAMILIES and words.keys() & _LETTER_FAMILIES[word] == {word}:
+            meanings = [truth_value(other) for other in words]
+            if meanings.count(_TRUTH[word]) > 1:
+                return value
+    return None
+
+
 def binary(values: pd.Series) -> tuple[np.ndarray, str]:
     """Return 1, 0 or -1 for missing, and the value that counts as 1.
 
@@ -63,7 +77,8 @@ def binary(values: pd.Series) -> tuple[np.ndarray, str]:
     """
     codes, distinct = pd.factorize(values.where(~values.map(is_blank).astype(bool)))
     truths = [truth_value(value) for value in distinct]
-    if None not in truths and (values.name == "label" or UNLABELLED not in truths):
+    are_truths = None not in truths and stray_letter(distinct) is None
+    if are_truths and (values.name == "label" or UNLABELLED not in truths):
         meanings, positive = truths, "1"
     elif len(distinct) <= 2:
         last = max(distinct, key=as_text if any(isinstance(v, str) for v in distinct) else float)
@@ -120,22 +135,3 @@ def restore_formula(value: Any) -> Any:
     """Undo `defuse_formula`."""
     defused = isinstance(value, str) and defuse_formula(value[1:]) == value
     return value[1:] if defused else value
-
-
-def parse_numbers(texts: Iterable[str]) -> np.ndarray:
-    """Return floats, with NaN for what is no number. "0,85" and "85%" are both 0.85."""
-    spelled = pd.Series(list(texts), dtype=object)
-    digits = spelled.str.removesuffix("%").str.strip().str.replace(",", ".")
-    # Before pandas 3, to_numeric loses a float's last digits, so astype gives the values.
-    numbers = digits.where(pd.to_numeric(digits, errors="coerce").notna()).astype(float)
-    return np.asarray(numbers / np.where(spelled.str.endswith("%"), 100, 1))
-
-
-def could_be_thousands(text: str) -> bool:
-    """Say whether a number's commas could separate thousands, as in "1,234" but not "0,234"."""
-    return bool(_THOUSANDS.fullmatch(text))
-
-
-def has_decimal_commas(texts: Iterable[str]) -> bool:
-    """Say whether a column of numbers has a comma that can only be a decimal mark."""
-    return any("," in text and not could_be_thousands(text) for text in texts)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .cells import as_text, is_blank, plain_column, truth_value
+from .cells import as_text, is_blank, plain_column, stray_letter, truth_value
 from .errors import ProbestatsError
 from .schema import CORE_COLUMNS, GROUP_COLUMNS, RESERVED, UNLABELLED
 from .text.messages import excerpt, listing
 
 TEXT_HEADERS = ("text", "statement")
+_THIRD_KIND = "To leave out labels of a third kind, name them with unlabelled= (--unlabelled)."
 
 Columns = dict[str, list[Any]]
 Locate = Callable[[int], str]
@@ -55,6 +55,7 @@ def as_table(
     text: str | None = None,
     label: str | None = None,
     positive: str | None = None,
+    unlabelled: Collection[str] = (),
     group: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Give a frame the columns ``text``, ``label``, ``dataset`` and ``group``, and keep the rest.
@@ -81,6 +82,7 @@ def as_table(
         columns.get(label_column, [None] * len(texts)),
         locate,
         positive=positive,
+        unlabelled=unlabelled,
         own_table={"dataset", "group"} <= set(columns),
     )
     names = texts_or_defaults(columns.pop("dataset", None), [dataset] * len(texts))
@@ -182,23 +184,33 @@ def _texts(values: list[Any], locate: Locate) -> list[str]:
 
 
 def _labels(
-    values: list[Any], locate: Locate, *, positive: str | None, own_table: bool
+    values: list[Any],
+    locate: Locate,
+    *,
+    positive: str | None,
+    unlabelled: Collection[str],
+    own_table: bool,
 ) -> np.ndarray:
-    given = {position: value for position, value in enumerate(values) if not is_blank(value)}
+    left_out = {header_key(as_text(value)) for value in unlabelled}
+    given = {
+        position: as_text(value)
+        for position, value in enumerate(values)
+        if not is_blank(value) and header_key(as_text(value)) not in left_out
+    }
     labels = np.full(len(values), UNLABELLED, dtype=np.int8)
     if positive is not None:
         labels[list(given)] = _against_positive(given, positive, locate)
         return labels
-    meaning = cache(truth_value)
-    for position, value in given.items():
-        truth = meaning(as_text(value))
-        if truth is None:
+    distinct = dict.fromkeys(given.values())
+    meanings = {word: truth_value(word) for word in distinct} | {stray_letter(distinct): None}
+    for position, word in given.items():
+        if (meaning := meanings[word]) is None:
             raise ProbestatsError(
-                f"{locate(position)}: the label {excerpt(value)} is neither true nor false. "
-                "Use 1/0, true/false or yes/no, or leave it empty. For two other words, name "
-                "the one that means 1 with positive= (--positive)."
+                f"{locate(position)}: the label {excerpt(word)} is neither true nor false; the "
+                f"labels are {listing(distinct, 6)}. Use 1/0, true/false or yes/no. For two other "
+                f"words, name the one that means 1 with positive= (--positive). {_THIRD_KIND}"
             )
-        labels[position] = truth
+        labels[position] = meaning
     # Elsewhere -1 often means false. Only our own tables, or a 0 beside it, settle its meaning.
     minus = [position for position in given if labels[position] == UNLABELLED]
     if minus and not own_table and 1 in labels and 0 not in labels:
@@ -219,8 +231,7 @@ def _against_positive(given: dict[int, Any], positive: str, locate: Locate) -> l
         if len(others) > 1:
             raise ProbestatsError(
                 f"{locate(position)}: with {excerpt(positive)} as the positive label, both "
-                f"{listing(others)} would be negative. Check the spelling, and leave labels of "
-                "a third kind empty."
+                f"{listing(others)} would be negative. Check the spelling. {_THIRD_KIND}"
             )
     return [word == wanted for word in words.values()]
 

@@ -165,7 +165,7 @@ class Job:
     def _check_same_job(self, writer: StoreWriter) -> None:
         stored = writer.store.attrs
         named = [k for k, v in self.attributes.items() if stored.get(k) != v and k != "versions"]
-        if "job" not in named and callable(self.asker.grading):
+        if "job" not in named:
             named = [] if self._grades_agree(writer) else ["job", "grading"]
         if "job" in named:
             named = [key for key in named if key != "job"]
@@ -173,10 +173,12 @@ class Job:
             raise StoreError(f"{writer.path} holds another run (it differs in: {what}). {WAYS_OUT}")
 
     def _grades_agree(self, writer: StoreWriter) -> bool:
-        """Grade stored samples again: a function's name does not say what it does."""
+        """Grade stored samples again: the name of a rule or function does not say what it does."""
         rows = writer.table[: writer.committed]
         rows = rows[rows["n_samples"] > 0]
-        for row in rows.index[:: len(rows) // _REGRADED_ROWS + 1]:
+        # The user's function may be slow, as when it asks another model.
+        step = len(rows) // _REGRADED_ROWS + 1 if callable(self.asker.grading) else 1
+        for row in rows.index[::step]:
             task = self.questions.tasks[self.owners[row]]
             texts = json.loads(rows["samples"][row])
             right = {text: self.asker.grade(task, text) for text in set(texts)}

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ...core.cells import as_text, binary, is_blank, truth_value
 from ...core.errors import ProbestatsError
+from ...core.numbers import as_numbers
 from ...core.schema import GROUP_COLUMNS, UNLABELLED
 from ...core.table import find_column
 from ...core.text.messages import excerpt, listing
@@ -75,6 +76,8 @@ def numeric(values: pd.Series) -> np.ndarray:
     """Return a binary or continuous column as floats."""
     values = values.infer_objects()
     if values.dtype.kind not in "fiub":
+        if values.nunique() > 2 and np.isfinite(spelled := as_numbers(values)).all():
+            return spelled
         if values.nunique() > 2 and any(truth_value(value) is None for value in values.unique()):
             raise ProbestatsError(
                 f"The column {excerpt(values.name)} holds text ({listing(values.unique(), 5)}). "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import string
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,14 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core.errors import ProbestatsError
-from ...core.table import header_key
-from ...core.text.messages import listing
 from ..engine.options import Names, as_list
 from .outcomes import Outcomes
+from .prediction_layouts import RIGHT_ANSWERS, USUAL_COLUMNS, Layout, one_row_per_option, recognise
 from .predictions import NUMBERED, Predictions, read_predictions
 
-_USUAL_COLUMNS = ("p_true", "p_ik", "probability", "confidence")
 _SUM_WITHIN = 0.02
 
 
@@ -46,15 +42,10 @@ class Forecasts:
         datasets: Names,
     ) -> Forecasts:
         """Read what `calibration` was given, leaving out rows and questions with gaps."""
-        named = as_list(probability)
-        predictions = read_predictions(data, [outcome, *(named or _USUAL_COLUMNS)], datasets)
-        named = named or [name for name in _USUAL_COLUMNS if predictions.has(name)][:1]
-        if not named:
-            raise ProbestatsError(
-                f"{predictions.source} has no column {', '.join(_USUAL_COLUMNS)}. Name the one "
-                "that holds the probabilities with probability= (--probability)."
-            )
-        splitters = as_list(by)
+        named, splitters = as_list(probability), as_list(by)
+        headers = [outcome, *(named or USUAL_COLUMNS), *RIGHT_ANSWERS]
+        predictions = read_predictions(data, headers, datasets, [*splitters, *as_list(options)])
+        layout = recognise(Layout(predictions, named, outcome, options))
         for name in ("format", "condition") if predictions.origin else ():
             if (
                 name not in splitters
@@ -62,11 +53,16 @@ class Forecasts:
                 and predictions.column(name).nunique() > 1
             ):
                 splitters.append(name)
-        parameters = {"probability": named, "outcome": outcome, "by": splitters, "options": options}
-        column = named[0]
-        if len(named) > 1:
-            predictions = _one_row_per_option(predictions, named, outcome)
-            column, outcome, options = "p_true", "correct", "asked"
+        parameters = {
+            "probability": layout.probability,
+            "outcome": layout.outcome,
+            "by": splitters,
+            "options": options,
+        }
+        if len(layout.probability) > 1:
+            layout = one_row_per_option(layout)
+        predictions, column = layout.predictions, layout.probability[0]
+        outcome, options = layout.outcome, layout.options
         split = pd.Series("", index=predictions.table.index)
         for number, name in enumerate(splitters):
             split += ", " * bool(number) + predictions.words(name).replace("", "(missing)")
@@ -114,34 +110,5 @@ def _check_options(
         "question its own value in the options column.",
     )
     predictions.refuse(
-        (question >= 0) & (right != 1), column, "belongs to a question without one right option."
+        (question >= 0) & (right < 1), column, "belongs to a question without one right option."
     )
-
-
-def _one_row_per_option(predictions: Predictions, names: Sequence[str], answer: str) -> Predictions:
-    """Turn a column per option into the columns ``p_true``, ``correct`` and ``asked``.
-
-    ``answer`` names the right option by its column, or by a letter in the order of the columns.
-    """
-    spelled = predictions.words(answer).str.strip().str.lower()
-    positions = {
-        **dict(zip(string.ascii_lowercase, range(len(names)), strict=False)),
-        **{header_key(name): number for number, name in enumerate(names)},
-    }
-    predictions.refuse(
-        (spelled != "") & ~spelled.isin(positions),
-        answer,
-        f"names no option. Use a letter from A, or one of {listing(names)}.",
-    )
-    right = spelled.map(positions).to_numpy(dtype=float)
-    p = np.array([predictions.probabilities(name) for name in names])
-    # Questions are numbered by their content, so that the rows' order cannot break ties.
-    groups = predictions.table["group"].mask(predictions.table["group"].str.fullmatch(NUMBERED), "")
-    asked = np.argsort(np.lexsort([right, *p, pd.factorize(groups, sort=True)[0]]))
-    parts = [
-        predictions.table.assign(
-            p_true=row, correct=np.where(np.isnan(right), np.nan, right == number), asked=asked
-        )
-        for number, row in enumerate(p)
-    ]
-    return replace(predictions, table=pd.concat(parts))

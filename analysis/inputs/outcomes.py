@@ -14,11 +14,12 @@ import xarray as xr
 
 from ...core.cells import as_text, is_blank
 from ...core.errors import ProbestatsError
+from ...core.numbers import as_numbers
 from ...core.schema import UNLABELLED
 from ...core.table import as_table, header_key, row_keys
 from ...core.text.messages import excerpt, listing
 from ...statements.readers.files import read_cells
-from ...statements.readers.grids import Cells
+from ...statements.readers.grids import Cells, Header
 from ...statements.readers.tidying import tidy
 from ...stores import open_store
 from ...stores.backends.locate import is_store
@@ -138,15 +139,15 @@ def _checked_rows(outcomes: xr.Dataset | pd.DataFrame | Path) -> tuple[pd.DataFr
     source = "The outcomes"
     if isinstance(outcomes, Path):
         source = str(outcomes)
-        cells = tidy(read_cells(outcomes, ("p_true",)), _VERBATIM)
+        cells = tidy(read_cells(outcomes, Header(("p_true",))), _VERBATIM)
     elif isinstance(outcomes, xr.Dataset):
         if "p_true" not in outcomes:
             raise ProbestatsError("This store holds no outcomes. Pass one from intervene().")
         dims, variables = outcomes["p_true"].dims, outcomes.variables
         frame = pd.DataFrame({n: v.to_numpy() for n, v in variables.items() if v.dims == dims})
-        cells = Cells(frame, range(len(frame)))
+        cells = Cells(frame, range(len(frame)), source)
     else:
-        cells = Cells(outcomes, range(len(outcomes)))
+        cells = Cells(outcomes, range(len(outcomes)), source)
     if absent := [name for name in _NEEDED if name not in map(header_key, cells.frame.columns)]:
         raise ProbestatsError(
             f"{source} must have the columns text, {', '.join(_NEEDED)}; "
@@ -162,7 +163,7 @@ def _checked_rows(outcomes: xr.Dataset | pd.DataFrame | Path) -> tuple[pd.DataFr
 
     refuse(table["label"] == UNLABELLED, "there is no label, so no opposite to steer towards.")
     for name in ("strength", "p_true", "p_false"):
-        table[name] = pd.to_numeric(table[name], errors="coerce").astype(float)
+        table[name] = as_numbers(table[name])
         refuse(~np.isfinite(table[name]), f"{name} is missing or not a number.")
     for name in ("p_true", "p_false"):
         advice = "Give probabilities, not percentages, logits or log-probabilities."

@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...core.cells import as_text, could_be_thousands, is_blank, parse_numbers, truth_value
+from ...core.cells import as_text, is_blank, stray_letter, truth_value
 from ...core.errors import ProbestatsError
+from ...core.numbers import GAPS, could_be_thousands, doubtful_number, parse_numbers
 from ...core.schema import UNLABELLED, table_of
 from ...core.table import find_column, header_key
 from ...core.text.messages import excerpt, listing
 from ...statements.readers.files import read_cells
+from ...statements.readers.grids import Header
 from ...statements.readers.tidying import tidy
 from ..engine import columns
 from ..engine.options import Names, Seed, as_seed
@@ -64,10 +66,11 @@ class Predictions:
             numbers = values.to_numpy(dtype=float, na_value=np.nan)
         else:
             spelled = self.words(name).str.strip()
-            thousands = spelled.map(could_be_thousands) & (not small)
-            self.refuse(thousands, name, "could be thousands or a fraction. Leave the comma out.")
+            missing = spelled.str.lower().isin(GAPS | {""})
+            doubt = doubtful_number(set(spelled[~missing]), points_are_decimal=False)
+            thousands = (spelled.map(could_be_thousands) | (spelled == doubt)) & (not small)
+            self.refuse(thousands, name, "could be thousands or a fraction. Leave the mark out.")
             numbers = parse_numbers(spelled)
-            missing = spelled.str.lower().isin(("", "na", "n/a", "nan", "null", "none"))
             self.refuse(np.isnan(numbers) & ~missing, name, "is not a number.")
         self.refuse(np.isinf(numbers), name, "is not finite.")
         return np.asarray(numbers)
@@ -85,6 +88,7 @@ class Predictions:
         """Return a column as 1, 0, or NaN for missing."""
         spelled = self.words(name).str.strip()
         meanings = {word: truth_value(word) if word else UNLABELLED for word in spelled.unique()}
+        meanings[stray_letter(meanings)] = None
         values = spelled.map(meanings).to_numpy(dtype=float, na_value=np.nan)
         advice = "Use 1/0, true/false or yes/no, or leave it empty."
         self.refuse(np.isnan(values), name, f"is neither right nor wrong. {advice}")
@@ -161,13 +165,17 @@ class Predictions:
 
 
 def read_predictions(
-    data: Outcomes, headers: Collection[str], datasets: Names = None
+    data: Outcomes, headers: Collection[str], datasets: Names = None, labels: Collection[str] = ()
 ) -> Predictions:
-    """Read any table that has one of ``headers``. Rows about one ``question`` form a group."""
+    """Read any table that has one of ``headers``. Rows about one ``question`` form a group.
+
+    The columns in ``labels`` name things, so they stay as they were typed.
+    """
     source = opened(data)
     if isinstance(source, Path):
-        cells = read_cells(source, [header_key(name) for name in headers])
-        cells = tidy(cells, {"text", "question", "dataset", "group", "condition"})
+        cells = read_cells(source, Header([header_key(name) for name in headers]))
+        names = ("text", "question", "dataset", "group", "condition", *labels)
+        cells = tidy(cells, set(map(header_key, names)))
         frame, name = cells.frame.set_axis(list(cells.row_numbers)), str(source)
     elif isinstance(source, xr.Dataset):
         if "statement" not in source.dims:

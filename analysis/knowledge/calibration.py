@@ -80,7 +80,7 @@ def calibration(
     probability
         The column of probabilities; by default the first of p_true, p_ik, probability and
         confidence. Several columns are a question's options, and ``outcome`` then holds the right
-        one's letter.
+        one's letter or index. docs/calibration.md lists the tables that need neither.
     {outcome}
     options
         A column that is equal in the rows that are one question's options. Metrics are then those

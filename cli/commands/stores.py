@@ -187,6 +187,7 @@ def add_columns(
     ] = None,
     text: o.Text = None,
     positive: o.Positive = None,
+    keep_spaces: o.KeepSpaces = False,
     encoding: o.Encoding = None,
     sheet: o.Sheet = None,
     overwrite: o.Overwrite = False,
@@ -203,9 +204,15 @@ def add_columns(
     label = column[0] if positive else None
     with warnings.catch_warnings():
         # A file of new columns needs no labels.
-        warnings.simplefilter("ignore", ProbestatsWarning)
+        warnings.filterwarnings("ignore", "(?s).* has no labels", ProbestatsWarning)
         table = probestats.statements.load(
-            file, text=text, label=label, positive=positive, encoding=encoding, sheet=sheet
+            file,
+            text=text,
+            label=label,
+            positive=positive,
+            keep_spaces=keep_spaces,
+            encoding=encoding,
+            sheet=sheet,
         )
     columns = {
         new_name or name: _column(table, "label" if label else name, file) for name in column

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.cells import as_text, has_decimal_commas, is_blank
+from ...core.cells import as_text, is_blank
 from ...core.errors import ProbestatsError
+from ...core.numbers import has_decimal_commas
 from ...core.table import Columns, Locate, header_key
 from ...core.text.messages import excerpt, listing
 
@@ -23,7 +24,8 @@ QUESTION_HEADERS = ("question", "prompt", "questions", "question_stem", "problem
 HEADERS = {
     "answers": (
         *("answers", "answer", "correct_answers", "correct_answer", "answer_key", "answerkey"),
-        *("golden_answers", "gold", "target", "correct", "label", "solution"),
+        *("golden_answers", "gold", "target", "correct", "label", "solution", "possible_answers"),
+        "answer_number",
     ),
     "aliases": ("aliases", "answer_aliases"),
     "options": ("options", "choices"),
@@ -95,7 +97,7 @@ def text_of(cell: Any, where: str) -> str:
 def entries(cell: Any, where: str, *, plural: bool) -> list[str]:
     """Read one value or several: a list, a list spelled out, or in a plural column ``a|b``."""
     if isinstance(cell, str):
-        cell = _spelled_list(cell, plural)
+        cell = spelled_list(cell, "|" * plural)
     if isinstance(cell, dict):
         parts = {header_key(key): value for key, value in cell.items()}
         named = [parts[key] for key in ("text", "value", "aliases") if key in parts]
@@ -197,7 +199,8 @@ def _flat(cell: Any, where: str) -> list[str]:
     return [text_of(e.get("text", e) if isinstance(e, dict) else e, where) for e in cell]
 
 
-def _spelled_list(text: str, plural: bool) -> Any:
+def spelled_list(text: str, separator: str) -> Any:
+    """Read a list or an object that is spelled out; split other text, if there is a separator."""
     if text[:1] + text[-1:] in ("[]", "{}"):
         quoted = _QUOTED.findall(text)
         try:
@@ -205,8 +208,8 @@ def _spelled_list(text: str, plural: bool) -> Any:
             if quoted and re.fullmatch(r"\[[\s,]*\]", _QUOTED.sub("", text)):
                 return [json.loads(q) if q[0] == '"' else ast.literal_eval(q) for q in quoted]
             # In a column of single answers, [0, 1] is an interval.
-            if plural or quoted:
+            if separator or quoted:
                 return json.loads(text)
         except (ValueError, SyntaxError, RecursionError):
             pass
-    return text.split("|") if plural else text
+    return text.split(separator) if separator else text

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from ...core.cells import as_text, plain_column
+from ...core.cells import as_text, is_blank, plain_column
 from ...core.errors import ProbestatsError, check_choice, warn
 from ...core.table import Columns, Locate, check_unicode, find_column, header_key, texts_or_defaults
 from ...core.text.messages import excerpt, listing
 from ..builtin.builtin_names import builtin_files
+from ..readers.grids import Header
 from ..readers.sources import Origin, Sources, file_parameters, read_sources
-from ..readers.tidying import tidy, typed
+from ..readers.tidying import tidy, typed_column
 from . import layouts
-from .grading import GRADINGS, as_number, with_other_number
+from .benchmarks import FIRST_COLUMNS, find_benchmark, in_our_columns
+from .grading import GRADINGS, as_number
+from .worked import miscalculated, split_worked
 
 LISTS = ("answers", "options", "distractors")
 #: The columns of every table of questions. The user's own follow them.
 COLUMNS = ("question", *LISTS, "context", "wrong_context", "claim", "grading", "dataset", "group")
 
-_WORKED = re.compile(r"(?P<steps>.*)^\s*####(?P<result>[^\n]+)", re.DOTALL | re.MULTILINE)
+#: From this many questions, a right option that never moves is no accident.
+_SAME_LETTER_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,8 @@ def load_questions(
     ----------
     sources
         The built-in "capitals", "symbols" and "arithmetic", DataFrames, or CSV, TSV, JSON, JSON
-        Lines, Parquet or Excel files, which may be gzipped. Pass one, a list, or a dictionary
-        whose keys name the data sets.
+        Lines, Parquet, Arrow or Excel files, which may be gzipped. Pass one, a list, or a
+        dictionary whose keys name the data sets.
     text
         The column of your files that holds the questions, if it has none of the usual names,
         such as ``question`` and ``prompt``.
@@ -91,10 +94,11 @@ def load_questions(
 
     Notes
     -----
-    Rows of a question, its options and the right one's letter, as in MMLU, need no header. An
-    answer that ends in ``#### 18``, as in GSM8K, gives the number, and its worked steps become
-    the context. Unless a column ``grading`` says otherwise, a data set whose answers are all
-    numbers is graded as "numeric", and any other as "match".
+    Well-known benchmarks load as they are published; docs/questions.md lists them. Rows of a
+    question, its options and the right one's letter, as in MMLU, need no header. A worked answer,
+    as in GSM8K and MATH, gives its result, and its steps become the context. Unless a column
+    ``grading`` says otherwise, a data set whose answers are all numbers is graded as "numeric",
+    and any other as "match".
 
     Examples
     --------
@@ -127,16 +131,26 @@ def load_questions(
 
 def _read(origin: Origin, settings: _Settings) -> pd.DataFrame:
     source = origin.description
-    headers = (header_key(settings.text),) if settings.text else layouts.QUESTION_HEADERS
-    raw = origin.cells(headers, settings.encoding, settings.sheet, layouts.lettered_header)
+    usual = (*layouts.QUESTION_HEADERS, *FIRST_COLUMNS)
+    headers = (header_key(settings.text),) if settings.text else usual
+    header = Header(headers, "text", layouts.lettered_header)
+    raw = origin.cells(header, settings.encoding, settings.sheet)
     tidied = tidy(raw, [header_key(name) for name in raw.frame.columns])
     if tidied.frame.empty:
         raise ProbestatsError(f"{source} holds no questions.")
-
-    def locate(position: int) -> str:
-        return f"{source}, row {tidied.row_numbers[position]}"
-
+    locate = tidied.locate
     columns = _columns(tidied.frame, source, locate)
+    groups = None
+    if settings.group and (unit := find_column(columns, settings.group)):
+        groups = columns[unit]
+    elif settings.group and origin.is_builtin:
+        warn(f"The group column {excerpt(settings.group)} is not in {source}, so is unused there.")
+    elif settings.group:
+        _find(columns, settings.group, (), source, "group")
+    if benchmark := find_benchmark(columns, settings.text, settings.answer, settings.context):
+        columns = in_our_columns(benchmark, columns, locate)
+        answer_is = settings.answer_is or benchmark.answer_is
+        settings = replace(settings, text="question", answer="answer", answer_is=answer_is)
     asked = _find(columns, settings.text, layouts.QUESTION_HEADERS, source, "text")
     layouts.unnest(columns, asked)
     questions = [layouts.text_of(cell, locate(row)) for row, cell in enumerate(columns[asked])]
@@ -144,28 +158,22 @@ def _read(origin: Origin, settings: _Settings) -> pd.DataFrame:
         raise ProbestatsError(
             f"{locate(questions.index(''))}: the question is empty. Fill it in or remove the row."
         )
-    groups = columns.get("group")
-    if settings.group and (unit := find_column(columns, settings.group)):
-        groups = columns[unit]
-    elif settings.group and origin.is_builtin:
-        warn(f"The group column {excerpt(settings.group)} is not in {source}, so is unused there.")
-    elif settings.group:
-        _find(columns, settings.group, (), source, "group")
     del columns[asked]
-    columns.pop("group", None)
+    own_groups = columns.pop("group", None)
     n = len(questions)
     table: dict[str, Any] = {
         "question": questions,
         **_answers(columns, settings, source, locate, n),
         "claim": texts_or_defaults(columns.pop("claim", None), [""] * n),
         "dataset": texts_or_defaults(columns.pop("dataset", None), [origin.dataset] * n),
-        "group": texts_or_defaults(groups, questions),
+        "group": texts_or_defaults(groups or own_groups, questions),
     }
     table["grading"] = _gradings(table, columns.pop("grading", None), locate)
     for row in range(n):
         _check_row({name: values[row] for name, values in table.items()}, locate(row))
+    _warn_of_one_letter(table, source)
     others = {
-        f"{name}_original" if name in COLUMNS else name: typed(values) if raw.untyped else values
+        f"{name}_original" if name in COLUMNS else name: typed_column(tidied, name, values)
         for name, values in columns.items()
     }
     ordered = {name: table[name] for name in COLUMNS}
@@ -186,8 +194,10 @@ def _columns(frame: pd.DataFrame, source: str, locate: Locate) -> Columns:
 
 
 def _usual(columns: Columns, names: tuple[str, ...]) -> str | None:
+    """Return the first of the usual columns that has values, or else the first there is."""
     keys = {layouts.column_key(name): name for name in columns}
-    return next((keys[name] for name in names if name in keys), None)
+    present = [keys[name] for name in names if name in keys]
+    return min(present, key=lambda name: all(map(is_blank, columns[name])), default=None)
 
 
 def _find(
@@ -213,6 +223,8 @@ def _answers(
         if name is None and part in ("options", "distractors"):
             spread = [columns.pop(name) for name in layouts.series(list(columns), part)]
             return [[column[row] for column in spread] for row in range(n)]
+        if name and part in ("distractors", "aliases"):
+            _warn_of_semicolons(columns[name], name, locate)
         return [None] * n if name is None else columns.pop(name)
 
     def lists(values: list[Any], plural: bool = True) -> list[list[str]]:
@@ -222,7 +234,9 @@ def _answers(
 
     name = _find(columns, settings.answer, layouts.HEADERS["answers"], source, "answer")
     given, shown = columns.pop(name), take("options")
-    answers = [[a for a in own if a] for own in lists(given, name.endswith("answers"))]
+    if plural := name.endswith("answers"):
+        _warn_of_semicolons(given, name, locate)
+    answers = [[a for a in own if a] for own in lists(given, plural)]
     options = [
         layouts.without_trailing_blanks(o, locate(row)) for row, o in enumerate(lists(shown))
     ]
@@ -237,11 +251,10 @@ def _answers(
             answers[row] = [options[row][labels.index(own[0])]]
         elif options[row] and own == [as_text(given[row])]:
             keys[row] = own[0]
-        elif worked := _WORKED.fullmatch(own[0]):
-            answers[row] = [worked["result"].strip()]
-            steps = re.sub("<<[^<>]*>>", "", worked["steps"]).strip()
+        elif not options[row] and (worked := split_worked(own[0])):
+            steps, answers[row] = worked[0], [worked[1]]
             contexts[row] = contexts[row] or steps
-            wrong[row] = wrong[row] or _miscalculated(contexts[row], answers[row][0], row)
+            wrong[row] = wrong[row] or miscalculated(contexts[row], answers[row][0], row)
     for row, right in layouts.right_options(keys, options, settings.answer_is, locate).items():
         answers[row] = [right]
     if not any(options) and not any(isinstance(cell, list) for cell in given):
@@ -274,15 +287,29 @@ def _gradings(table: Columns, given: list[Any] | None, locate: Locate) -> list[s
     return texts_or_defaults(given, ["numeric" if whole else "match" for whole in share == 1])
 
 
-def _miscalculated(steps: str, result: str, row: int) -> str:
-    """Return worked steps that end in another result; nothing if they do not state it."""
-    number = as_number(result)
-    if number is None or number.denominator != 1:
-        return ""
-    *earlier, last = steps.split("\n")
-    before, equals, after = last.rpartition("=")
-    changed = with_other_number(after, number, str(number + 1 + row % 3))
-    return "" if changed == after else "\n".join([*earlier, before + equals + changed])
+def _warn_of_semicolons(cells: list[Any], name: str, locate: Locate) -> None:
+    """Warn where a column of lists may be parted by semicolons, which texts also hold."""
+    for row, cell in enumerate(cells):
+        if isinstance(cell, str) and ";" in cell and layouts.spelled_list(cell, "|") == [cell]:
+            warn(
+                f"{locate(row)}: {excerpt(cell)} in {excerpt(name)} was read as one text. If it "
+                'is a list, write it as a|b or as ["a", "b"].'
+            )
+            return
+
+
+def _warn_of_one_letter(table: Columns, source: str) -> None:
+    places = [
+        min(options.index(answer) for answer in answers if answer in options)
+        for answers, options in zip(table["answers"], table["options"], strict=True)
+        if options
+    ]
+    if len(places) >= _SAME_LETTER_ROWS and len(set(places)) == 1:
+        warn(
+            f"{source}: the right answer is option {places[0] + 1} in every question, so a model "
+            "that favours that letter seems to know. Shuffle the options, or give the wrong ones "
+            "in a column 'distractors'."
+        )
 
 
 def _check_row(row: dict[str, Any], where: str) -> None:

@@ -6,8 +6,8 @@ import gzip
 import io
 import json
 import re
+import zipfile
 import zlib
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,13 @@ from ...core.cells import is_blank
 from ...core.errors import ProbestatsError
 from ...core.table import header_key
 from ...core.text.messages import excerpt, listing
+from .columnar import ARROW_STARTS, read_arrow, read_parquet
 from .decoding import decode
-from .grids import Cells, ImpliedHeader, none_implied, read_delimited, read_sheets
+from .grids import Cells, Header, read_delimited, read_sheets
+from .limits import MOST_BYTES, check_size
 
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ZIP_START = b"PK\x03\x04"
+_WORKBOOK_STARTS = (_ZIP_START, b"\xd0\xcf\x11\xe0")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
@@ -30,50 +33,54 @@ def dataset_name(path: Path) -> str:
 
 
 def read_cells(
-    path: Path,
-    headers: Collection[str],
-    *,
-    encoding: str | None = None,
-    sheet: str | None = None,
-    implied: ImpliedHeader = none_implied,
+    path: Path, header: Header, *, encoding: str | None = None, sheet: str | None = None
 ) -> Cells:
-    """Read a table whose header holds one of ``headers``. Content outranks the file's ending."""
+    """Read the table that has the header. Content outranks the file's ending."""
     source = str(path)
-    try:
-        raw = path.read_bytes()
-        if raw.startswith(b"\x1f\x8b"):
-            raw = gzip.decompress(raw)
-    except (OSError, EOFError, zlib.error) as error:
-        raise ProbestatsError(f"{source} cannot be read: {error}") from None
+    # A folder from save_to_disk of the datasets library.
+    if shards := sorted(path.glob("data-*-of-*.arrow")):
+        check_size(sum(shard.stat().st_size for shard in shards), source)
+        return read_arrow([_unpacked(shard) for shard in shards], source)
+    raw = _unpacked(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if raw.startswith(b"PAR1"):
-        return _read_parquet(raw, source)
+        return read_parquet(raw, source)
+    if raw.startswith(ARROW_STARTS):
+        return read_arrow([raw], source)
     if raw.startswith(_WORKBOOK_STARTS):
-        return read_sheets(_sheets(raw, source, sheet), source, headers, implied)
+        return read_sheets(_sheets(raw, source, sheet), source, header)
     if suffix in (".pkl", ".pickle"):
         raise ProbestatsError(
             f"{source} is a pickle, which can run code. Save it as CSV or Parquet."
         )
     text = decode(raw, source, encoding)
     if suffix in _JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
-        return _read_json(text, source, headers)
-    default = "\t" if suffix in (".tsv", ".tab") else ","
-    return read_delimited(text, source, headers, default, implied)
+        return _read_json(text, source, header)
+    return read_delimited(text, source, header, "\t" if suffix in (".tsv", ".tab") else ",")
 
 
-def _read_parquet(raw: bytes, source: str) -> Cells:
+def _unpacked(path: Path) -> bytes:
+    """Return a file's bytes. At most one byte past the limit is ever read."""
     try:
-        frame = pd.read_parquet(io.BytesIO(raw), dtype_backend="numpy_nullable")
-    except (OSError, ValueError) as error:
-        raise ProbestatsError(f"{source} is a damaged Parquet file: {error}") from None
-    return Cells(frame, range(1, len(frame) + 1))
+        with path.open("rb") as file:
+            is_packed = file.peek(2).startswith(b"\x1f\x8b")
+            raw = (gzip.GzipFile(fileobj=file) if is_packed else file).read(MOST_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ProbestatsError(f"{path} cannot be read: {error}") from None
+    check_size(len(raw), str(path))
+    return raw
 
 
 def _sheets(raw: bytes, source: str, sheet: str | None) -> dict[str, pd.DataFrame]:
     try:
+        if raw.startswith(_ZIP_START):
+            members = zipfile.ZipFile(io.BytesIO(raw)).infolist()
+            check_size(sum(member.file_size for member in members), source)
         sheets: dict[str, pd.DataFrame] = pd.read_excel(
             io.BytesIO(raw), sheet_name=None, header=None, dtype=object, na_filter=False
         )
+    except ProbestatsError:
+        raise
     except Exception as error:  # Each of pandas's engines has exception types of its own.
         raise ProbestatsError(
             f"{source} cannot be read as an Excel workbook ({error}). Save it as .xlsx or CSV."
@@ -83,9 +90,11 @@ def _sheets(raw: bytes, source: str, sheet: str | None) -> dict[str, pd.DataFram
     return sheets if sheet is None else {sheet: sheets[sheet]}
 
 
-def _read_json(text: str, source: str, headers: Collection[str]) -> Cells:
+def _read_json(text: str, source: str, header: Header) -> Cells:
     values, lines = _json_values(text, source)
-    records = _records(values[0], source, headers) if len(values) == 1 else values
+    records = _records(values[0], source, header) if len(values) == 1 else values
+    if all(isinstance(record, str) for record in records):
+        records = [{header.names[0]: record} for record in records]
     numbers = lines if len(values) > 1 else list(range(1, len(records) + 1))
     rows: list[dict[str, Any]] = []
     for number, record in zip(numbers, records, strict=True):
@@ -96,7 +105,7 @@ def _read_json(text: str, source: str, headers: Collection[str]) -> Cells:
             )
         row = {header_key(key): value for key, value in record.items()}
         rows.append(row if len(row) == len(record) else record)
-    return Cells(pd.DataFrame(rows, dtype=object), numbers)
+    return Cells(pd.DataFrame(rows, dtype=object), numbers, source)
 
 
 def _json_values(text: str, source: str) -> tuple[list[Any], list[int]]:
@@ -134,13 +143,13 @@ def _json_values(text: str, source: str) -> tuple[list[Any], list[int]]:
     return values, lines
 
 
-def _records(document: Any, source: str, headers: Collection[str]) -> list[Any]:
+def _records(document: Any, source: str, header: Header) -> list[Any]:
     """Find the rows in the layouts that pandas and data hubs write."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     parts = list(document.values())
     try:
-        if any(header_key(key) in headers for key in document):
+        if header.is_in(list(document)):
             if all(isinstance(part, list | dict) for part in parts):
                 return list(pd.DataFrame(document, dtype=object).to_dict("records"))
             return [document]

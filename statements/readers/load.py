@@ -3,19 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import pandas as pd
 
 from ...core.errors import ProbestatsError, warn
 from ...core.schema import UNLABELLED
 from ...core.table import TEXT_HEADERS, as_table, concat_tables, find_column, header_key
-from ...core.text.messages import listing
+from ...core.text.messages import excerpt, listing
 from ..builtin.builtin_names import builtin_files
+from .grids import Cells, Header
 from .sources import Origin, Sources, file_parameters, read_sources
 from .tidying import tidy
 from .twins import pair_rows, twins_by_name, warn_of_unpaired
 
 __all__ = ["Sources", "load"]
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """What the user has said about a file."""
+
+    text: str | None = None
+    label: str | None = None
+    positive: str | None = None
+    unlabelled: Sequence[str] = ()
+    keep_spaces: bool = False
+    encoding: str | None = None
+    sheet: str | None = None
 
 
 @file_parameters
@@ -26,6 +41,8 @@ def load(
     label: str | None = None,
     group: str | Sequence[str] | None = None,
     positive: str | None = None,
+    unlabelled: str | Sequence[str] | None = None,
+    keep_spaces: bool = False,
     pair: bool | Sequence[tuple[str, str]] = False,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -35,9 +52,9 @@ def load(
     Parameters
     ----------
     sources
-        Names from `builtin_names`, DataFrames, or CSV, TSV, JSON, JSON Lines, Parquet or Excel
-        files, which may be gzipped. Pass one, a list, or a dictionary whose keys name the data
-        sets. Otherwise a ``dataset`` column names them or, failing that, the file's name does.
+        Names from `builtin_names`, DataFrames, or CSV, TSV, JSON, JSON Lines, Parquet, Arrow or
+        Excel files, which may be gzipped. Pass one, a list, or a dictionary whose keys name the
+        data sets. Otherwise a ``dataset`` column names them or, failing that, the file's name does.
     text
         The column of your files that holds the statements, if it is not ``statement`` or ``text``.
     label
@@ -49,6 +66,12 @@ def load(
         ``group``; without one, rows with the same text form a group.
     positive
         For labels such as "happy" and "sad", or 1 and -1: the one that means 1.
+    unlabelled
+        Labels of a third kind, such as "neutral". Their statements are left unlabelled, so no
+        probe is fitted to them or scored on them.
+    keep_spaces
+        Keep the white space around each statement, for texts whose last token is a space or a
+        line break. By default it is dropped, with a warning if a statement ends in it.
     pair
         True pairs each data set ``x`` with ``neg_x`` row by row; or list pairs of data set names.
         Paired rows share a ``group``, and get the columns ``topic`` and ``negated``.
@@ -91,12 +114,11 @@ def load(
     0       Lovely.      1  reviews     A  happy    A
     1  Never again.      0  reviews     B    sad    B
     """
-    units = [group] if isinstance(group, str) else list(group or ())
+    units, third = _listed(group), _listed(unlabelled)
+    settings = _Settings(text, label, positive, third, keep_spaces, encoding, sheet)
 
     def read(origin: Origin) -> pd.DataFrame:
-        if origin.is_builtin:
-            return _read(origin, units)
-        return _read(origin, units, text, label, positive, encoding, sheet)
+        return _read(origin, units, _Settings() if origin.is_builtin else settings)
 
     parts = read_sources(sources, builtin_files(".csv"), read)
     table = concat_tables([part for _, part in parts])
@@ -123,34 +145,52 @@ def load(
     return table
 
 
-def _read(
-    origin: Origin,
-    units: list[str],
-    text: str | None = None,
-    label: str | None = None,
-    positive: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> pd.DataFrame:
-    headers = (header_key(text),) if text else TEXT_HEADERS
-    verbatim = {*headers, "dataset", "group", header_key(label or "label"), *map(header_key, units)}
-    cells = tidy(origin.cells(headers, encoding, sheet), verbatim)
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _read(origin: Origin, units: list[str], settings: _Settings) -> pd.DataFrame:
+    header = Header((header_key(settings.text),) if settings.text else TEXT_HEADERS, "text")
+    raw = origin.cells(header, settings.encoding, settings.sheet)
+    named = (*header.names, "dataset", "group", settings.label or "label", *units)
+    cells = tidy(raw, set(map(header_key, named)), header.names if settings.keep_spaces else ())
     table = as_table(
         cells.frame,
         source=origin.description,
         row_numbers=cells.row_numbers,
         dataset=origin.dataset,
-        text=text,
-        label=label,
-        positive=positive,
+        text=settings.text,
+        label=settings.label,
+        positive=settings.positive,
+        unlabelled=settings.unlabelled,
         group=units if _has_columns(cells.frame, units) else (),
     )
+    if not settings.keep_spaces:
+        _warn_of_last_spaces(raw, header)
     if (table["label"] == UNLABELLED).all():
         warn(
             f"{origin.description} has no labels, so its statements are unlabelled. "
             "If another column holds them, name it with label= (--label)."
         )
     return table
+
+
+def _warn_of_last_spaces(cells: Cells, header: Header) -> None:
+    for name, texts in cells.frame.items():
+        if header_key(name) not in header.names:
+            continue
+        spaced = [
+            (position, text)
+            for position, text in enumerate(texts)
+            if isinstance(text, str) and text.rstrip() not in (text, "")
+        ]
+        if spaced:
+            position, text = spaced[0]
+            warn(
+                f"{cells.locate(position)}: {excerpt(text[-40:])} ends in white space, which was "
+                f"dropped ({len(spaced)} of {len(texts)} statements). If that is the token to "
+                "read, pass keep_spaces=True (--keep-spaces)."
+            )
 
 
 def _has_columns(frame: pd.DataFrame, names: list[str]) -> bool:

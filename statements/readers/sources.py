@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -14,7 +14,7 @@ from ...core.errors import ProbestatsError
 from ...core.text.docstrings import shared_parameters
 from ...core.text.messages import excerpt
 from .files import dataset_name, read_cells
-from .grids import Cells, ImpliedHeader, none_implied
+from .grids import Cells, Header
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Sources: TypeAlias = Source | Iterable[Source] | Mapping[str, Source]
@@ -36,17 +36,11 @@ class Origin:
     description: str
     is_builtin: bool = False
 
-    def cells(
-        self,
-        headers: Collection[str],
-        encoding: str | None,
-        sheet: str | None,
-        implied: ImpliedHeader = none_implied,
-    ) -> Cells:
-        """Return a DataFrame's cells, or those of a file's table that has one of ``headers``."""
+    def cells(self, header: Header, encoding: str | None, sheet: str | None) -> Cells:
+        """Return a DataFrame's cells, or those of a file's table that has the header."""
         if isinstance(self.content, pd.DataFrame):
-            return Cells(self.content, range(len(self.content)))
-        return read_cells(self.content, headers, encoding=encoding, sheet=sheet, implied=implied)
+            return Cells(self.content, range(len(self.content)), self.description)
+        return read_cells(self.content, header, encoding=encoding, sheet=sheet)
 
 
 def read_sources(

@@ -104,7 +104,7 @@ class Job:
         if self.step.kind == "train_head":
             source = self.study.store(self.model, self.step.own.sources[0])
         elif "likely" in self.step.options:
-            source = statements.load([source, self._likely()])
+            source = statements.load([source, self._likely()], keep_spaces=True)
         elif self.train:
             arguments |= self._directions(arguments)
         function(self.study.local(self.model), source, self.path, **arguments)

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from probestats.core.cells import could_be_thousands, has_decimal_commas, parse_numbers, truth_value
+from probestats.core.cells import truth_value
+from probestats.core.numbers import could_be_thousands, has_decimal_commas, parse_numbers
 
 
 @pytest.mark.parametrize(

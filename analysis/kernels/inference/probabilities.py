@@ -140,7 +140,11 @@ def fit_temperature(p: np.ndarray, y: np.ndarray, questions: np.ndarray | None) 
 
     def loss(logarithm: float) -> float:
         scaled = rescaled(p, np.exp(logarithm), questions)
-        right = np.where(y == 1, scaled, 1 - scaled) if questions is None else scaled[y == 1]
+        if questions is None:
+            right = np.where(y == 1, scaled, 1 - scaled)
+        else:
+            # Several options can be right, and a training fold lacks some questions.
+            right = np.bincount(questions, scaled * y)[np.bincount(questions, y) > 0]
         return float(-np.log(np.maximum(right, 1e-300)).sum())
 
     return float(np.exp(optimize.minimize_scalar(loss, bounds=np.log(TEMPERATURES)).x))

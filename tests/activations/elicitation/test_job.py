@@ -96,6 +96,14 @@ def test_another_grading_function_of_the_same_name_is_refused(all_right):
         elicit(all_right, "p_ik", samples=2, grading=lambda *_: False)
 
 
+def test_a_rule_that_grades_otherwise_than_it_did_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("probestats.activations.elicitation.asker.is_right", lambda *_: True)
+        elicit(tmp_path / "a", "p_ik", samples=2)
+    with pytest.raises(StoreError, match="differs in: grading"):
+        elicit(tmp_path / "a", "p_ik", samples=2)
+
+
 def test_a_run_that_fails_at_once_leaves_what_it_would_overwrite(all_right):
     with pytest.raises(ProbestatsError, match="must return True or False"):
         elicit(all_right, "p_ik", samples=2, grading=lambda *_: "no", overwrite=True)

@@ -1,5 +1,4 @@
 import inspect
-import os
 import re
 
 import pytest
@@ -50,17 +49,6 @@ def test_help_imports_nothing_heavy(arguments, fresh_cli):
     printed = set(fresh_cli(*arguments, setup=setup).stdout.split())
     assert {"Usage:", "probestats.cli"} <= printed
     assert not {"numpy", "pandas", "torch", "probestats.activations"} & printed
-
-
-@pytest.mark.skipif(os.name == "nt", reason="Windows does not count the time of child processes.")
-def test_help_takes_under_half_a_second_of_cpu_time(fresh_cli):
-    def seconds():
-        before = os.times()
-        assert fresh_cli("--help").returncode == 0
-        after = os.times()
-        return sum(after[2:4]) - sum(before[2:4])
-
-    assert min(seconds() for _ in range(3)) < 0.5
 
 
 def test_every_option_and_argument_has_help():

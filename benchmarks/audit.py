@@ -5,7 +5,6 @@ It runs two small models once, and keeps their stores in the folder ``--stores``
 
 import argparse
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -21,19 +20,25 @@ CELLS, PAGE = DOCS / "audit-cells.csv", DOCS / "audit.md"
 MODELS = ("SmolLM2-360M-Instruct", "SmolLM2-135M-Instruct")
 STATEMENTS = ("cities", "neg_cities", "sp_en_trans", "neg_sp_en_trans")
 WORLDS = {"development worlds": DEVELOPMENT, "held-out worlds": HELD_OUT}
+SUITES = (*MODELS, *WORLDS)
 NULLS = ("Random training labels", "Random test labels", "Orthogonal directions")
 
 
-def run(folder: Path, trials: int | None, seed: int) -> Iterator[pd.DataFrame]:
-    """Audit each suite: the stores of the models, and the simulated worlds."""
+def run(suite: str, folder: Path, trials: int | None, seed: int) -> pd.DataFrame:
+    """Audit one suite: a model's store, or a set of simulated worlds."""
+    options = {"trials": trials, "rng": seed, "progress": True}
+    if suite in WORLDS:
+        return analysis.audit(worlds=list(WORLDS[suite]), **options)
     from probestats import activations
 
-    options = {"trials": trials, "rng": seed, "progress": True}
-    for model in MODELS:
-        store = activations.extract(f"HuggingFaceTB/{model}", STATEMENTS, folder / f"{model}.zarr")
-        yield analysis.audit(store=store, **options).assign(suite=model)
-    for name, worlds in WORLDS.items():
-        yield analysis.audit(worlds=list(worlds), **options).assign(suite=name)
+    store = activations.extract(f"HuggingFaceTB/{suite}", STATEMENTS, folder / f"{suite}.zarr")
+    return analysis.audit(store=store, **options)
+
+
+def with_suite(cells: pd.DataFrame, suite: str, new: pd.DataFrame) -> pd.DataFrame:
+    """Replace the cells of one suite, and keep those of the others."""
+    joined = pd.concat([cells[cells["suite"] != suite], new.assign(suite=suite)], ignore_index=True)
+    return joined.sort_values("suite", key=lambda names: names.map(SUITES.index), kind="stable")
 
 
 def by_method(cells: pd.DataFrame) -> pd.DataFrame:
@@ -65,6 +70,7 @@ def by_suite(cells: pd.DataFrame) -> pd.DataFrame:
             {
                 "Suite": name,
                 "Cells": str(len(rows)),
+                "Most trials": str(rows["trials"].max()),
                 "Coverage": percent(intervals["rate"].mean()),
                 "Textbook": percent(intervals["textbook"].mean()),
                 "Width": f"{median_width(intervals):.2f}",
@@ -122,16 +128,18 @@ def main() -> None:
     """Run the audit and write both files."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stores", type=Path, required=True)
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     parser.add_argument("--trials", type=int)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     options.stores.mkdir(parents=True, exist_ok=True)
-    # Each suite is written as it ends, so an interrupted run still shows what it found.
-    for number, cells in enumerate(run(options.stores, options.trials, options.seed)):
-        mode = "a" if number else "w"
-        cells.set_index("suite").to_csv(CELLS, mode=mode, header=not number, float_format="%.4g")
-    page = with_summaries(PAGE.read_text(encoding="utf-8"), pd.read_csv(CELLS))
-    PAGE.write_text(page, encoding="utf-8")
+    # Each suite is written as it ends, so an interrupted run can go on with --suites.
+    for suite in options.suites:
+        new = run(suite, options.stores, options.trials, options.seed)
+        cells = with_suite(pd.read_csv(CELLS), suite, new)
+        cells.to_csv(CELLS, index=False, float_format="%.4g")
+        page = with_summaries(PAGE.read_text(encoding="utf-8"), pd.read_csv(CELLS))
+        PAGE.write_text(page, encoding="utf-8")
 
 
 if __name__ == "__main__":

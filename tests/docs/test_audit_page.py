@@ -38,6 +38,14 @@ def test_each_model_has_every_check_that_a_store_serves_at_two_layers_and_three_
     assert own.groupby("n_groups")["world"].nunique().to_dict() == {12: 2, 40: 2, 100: 2}
 
 
+def test_a_suite_that_is_run_again_replaces_only_itself(cells):
+    first = SCRIPT["SUITES"][0]
+    others = cells[cells["suite"] != first]
+    joined = SCRIPT["with_suite"](cells, first, cells.tail(2).drop(columns="suite"))
+    assert list(joined["suite"][:2]) == [first, first]
+    assert joined[2:].reset_index(drop=True).equals(others.reset_index(drop=True))
+
+
 def test_the_page_describes_every_check_and_world(page):
     assert [name for name in CHECKS if f"`{name}`" not in page] == []
     for name, world in WORLDS.items():

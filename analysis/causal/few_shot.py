@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 import xarray as xr
 
 from ...core.result import make_result
@@ -68,8 +67,7 @@ def few_shot(
                 f"{excerpt(name)} is unbalanced, so the cut at the median understates the model's "
                 "accuracy. Read the AUROC."
             )
-        difference = table.baseline.difference[rows]
-        scores.append(sample.scorer(rows)(difference - np.median(difference)))
+        scores.append(sample.scorer(rows).at_median(table.baseline.difference[rows]))
     estimand = "the model's answers with this prompt, on new groups"
     metrics = score_metrics(sample, scores, estimand)
     provenance = sample.provenance(sample.sizes("test", tests.values()))

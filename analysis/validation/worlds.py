@@ -126,13 +126,15 @@ DEVELOPMENT = {
     "dozen-pairs": World(24, 128, groups="pairs", signal=0.8, cosine=0.5),
     "dozen-fours": World(48, 128, "power", groups="fours", signal=1.2, cosine=0.3),
     "dozen-nested": World(144, 64, "power", "t", "nested", signal=0.9, cosine=0.8),
+    "loose-uneven": World(300, 192, "spike", "t", "uneven", 0.3, 0.5, -0.3, 0.6, shared=0.2),
+    "twenty-nested": World(240, 80, "real", groups="nested", signal=0.7, cosine=0.4, shared=0.3),
 }
 #: No method was tuned on these. A world that prompts a change of method moves to `DEVELOPMENT`.
 HELD_OUT = {
     "near-copies": World(200, 96, "power", "gaussian", "fours", 0.4, 0.7, 0.6, 0.6, shared=0.9),
-    "loose-uneven": World(300, 192, "spike", "t", "uneven", 0.3, 0.5, -0.3, 0.6, shared=0.2),
+    "tight-uneven": World(250, 112, "real", "gaussian", "uneven", 0.6, 0.8, 0.4, 0.7, shared=0.7),
     "strong-pairs": World(160, 160, "real", "t", "pairs", signal=1.3, cosine=0.7, shared=0.7),
     "skewed-rows": World(150, 48, "flat", balance=0.25, signal=0.35, cosine=-0.4, agreement=0.65),
-    "twenty-nested": World(240, 80, "real", groups="nested", signal=0.7, cosine=0.4, shared=0.3),
+    "thirty-nested": World(360, 72, "power", groups="nested", signal=0.8, cosine=-0.2, shared=0.6),
 }
 WORLDS = DEVELOPMENT | HELD_OUT

@@ -25,6 +25,7 @@ class Difference:
 
     def __init__(self, first: Score, second: Score, *, fitted: bool = True) -> None:
         self.value, self._df = first.value - second.value, min(first.df, second.df)
+        self._scores = first, second
         product, gap = first.error * second.error, first.influence - second.influence
         unlike = max(1 - first.influence @ second.influence / product, 0) if product else 1.0
         # Fixed predictors have no training noise, so what they were seen to differ by stays as is.
@@ -58,11 +59,17 @@ class Difference:
         return Estimate(self.value, *self.interval(confidence_level), self.pvalue(), self.error)
 
     def _reach(self, quantile: float) -> tuple[float, float]:
-        """Return the distances down and up to the bounds; never less than a plain t interval's."""
+        """Return the distances down and up to the bounds.
+
+        Neither is less than a plain t interval's, or than either side's `Score.unseen_shift`.
+        """
+        alpha = 2 * special.stdtr(self._df, -quantile)
+        unseen = self._scores[0].unseen_shift(alpha), -self._scores[1].unseen_shift(alpha)
         first, second = (wilson_reach(*side, quantile) for side in self._sides)
 
         def joined(a: float, b: float) -> float:
             square = a**2 + b**2 - 2 * self._correlation * a * b
             return max(math.sqrt(max(square, 0)), quantile * self._plain_error)
 
-        return joined(first[0], second[1]), joined(first[1], second[0])
+        down, up = joined(first[0], second[1]), joined(first[1], second[0])
+        return max(down, -min(unseen)), max(up, *unseen)

@@ -42,7 +42,12 @@ def share(values: np.ndarray, units: Units, confidence_level: float) -> Estimate
 def brier(p: np.ndarray, y: np.ndarray, units: Units) -> Score:
     """Return the Brier score. A group that fails can cost no more than its predictions stake."""
     score, stake = proportion((p - y) ** 2, units), float((np.maximum(p, 1 - p) ** 2).mean())
-    return replace(score, resolution=stake * score.resolution, prior=stake * score.prior)
+    return replace(
+        score,
+        resolution=stake * score.resolution,
+        prior=stake * score.prior,
+        reversed_value=float(((1 - p - y) ** 2).mean()),
+    )
 
 
 def log_loss(p: np.ndarray, y: np.ndarray, units: Units, confidence_level: float) -> Estimate:

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from .estimate import Estimate
 from .resampling import Splits, morsels
@@ -17,8 +17,10 @@ METRICS = ("accuracy", "balanced_accuracy", "auroc")
 CHANCE = 0.5
 #: The prior gives way to the errors that are seen: this many halve its weight.
 _PRIOR_HALVES_AT = 8
-#: See `Score.cross_fitted`. docs/methods.md measures both constants.
+#: See `Score.cross_fitted`. docs/methods.md measures all three constants.
 _MOST_NOISE_BELOW_CHANCE = 3.0
+#: In units of fewer rows than this, an AUROC leaves the units that fail unseen to its prior.
+_LARGE_UNIT = 5
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Score:
     #: The weight of the prior that a unit fails as a whole: what one row's error moves the value.
     prior: float
     df: float
+    #: How many units of equal size the sample is worth.
+    n_units: float
+    #: The value in a unit that fails: one on which every prediction is reversed.
+    reversed_value: float
     #: The variance as a multiple of the influence terms'. Cross-validation raises it.
     inflation: float = 1.0
     #: Variance from a source other than the units.
@@ -59,11 +65,20 @@ class Score:
         prior = self.prior / (1 + spread / (_PRIOR_HALVES_AT * self.prior))
         return (spread + prior) / (self.variance + prior * self.resolution)
 
+    def unseen_shift(self, alpha: float) -> float:
+        """Return how far the value may move for failing units, of which the sample holds none.
+
+        Their share is that at which a sample of this many units lacks them with chance ``alpha``.
+        No variance shows them, and in a few large units they outweigh all that it does show.
+        """
+        return float(1 - alpha ** (1 / self.n_units)) * (self.reversed_value - self.value)
+
     def interval(self, confidence_level: float) -> tuple[float, float]:
         """Return Wilson's interval, which keeps its width at 0 and 1, with a t quantile.
 
         After one or two errors its bound away from chance is too short (Brown, Cai and DasGupta,
-        2001), so that bound is at least Clopper and Pearson's.
+        2001), so that bound is at least Clopper and Pearson's. The interval also reaches the
+        `unseen_shift`.
         """
         size, better = self.effective_size, max(self.value, 1 - self.value)
         inner, outer = wilson_reach(better, size, t_quantile(confidence_level, self.df))
@@ -72,12 +87,15 @@ class Score:
             exact = 1 - special.betaincinv((1 - better) * size, better * size + 1, tail)
             outer = max(outer, float(exact) - better)
         down, up = (inner, outer) if self.value >= 0.5 else (outer, inner)
-        return max(self.value - down, 0.0), min(self.value + up, 1.0)
+        unseen = self.unseen_shift(1 - confidence_level)
+        return max(self.value - max(down, -unseen), 0.0), min(self.value + max(up, unseen), 1.0)
 
     def pvalue(self, *, either_side: bool = False) -> float:
         """Test against chance: below 0.05 when the 95% interval is above 0.5, or excludes it."""
         z = 2 * (self.value - CHANCE) * np.sqrt(self.effective_size)
-        return min(1.0, 2 * float(special.stdtr(self.df, -abs(z) if either_side else -z)))
+        pvalue = 2 * float(special.stdtr(self.df, -abs(z) if either_side else -z))
+        # At this level the `unseen_shift`, if there is one, reaches chance.
+        return min(1.0, max(pvalue, 0.5**self.n_units * (self.reversed_value != self.value)))
 
     def estimate(self, confidence_level: float) -> Estimate:
         """Return the value with its interval."""
@@ -124,12 +142,34 @@ class Scorer:
         correct, wins = ((scores > 0) == self.y).astype(float), self._placements(scores)
         balanced = (correct[self.y].mean() + correct[~self.y].mean()) / 2
         recalls, auroc = self.less_class_means(correct), wins[self.y].mean()
+        # DeLong's components.
+        ranking = _score(self.units, auroc, 2 * (wins - auroc), self._balanced)
+        if self.units.typical_size() < _LARGE_UNIT:
+            ranking = replace(ranking, reversed_value=ranking.value)
         return {
             "accuracy": proportion(correct, self.units),
             "balanced_accuracy": _score(self.units, balanced, recalls, self._balanced),
-            # DeLong's components.
-            "auroc": _score(self.units, auroc, 2 * (wins - auroc), self._balanced),
+            "auroc": ranking,
         }
+
+    def at_median(self, scores: np.ndarray) -> dict[str, Score]:
+        """Score (row,) predictions that are cut at their own median, which varies by sample.
+
+        A row above the median raises it, which turns the rows at the cut to 0. That gains or loses
+        by their classes, as the nearest rows show them.
+        """
+        centred = scores - np.median(scores)
+        named, above = self(centred), centred > 0
+        off_middle = np.abs(stats.rankdata(scores) - (len(scores) + 1) / 2)
+        near = off_middle <= np.quantile(off_middle, len(scores) ** (-1 / 3))
+        for name, weights in (
+            ("accuracy", np.full(len(scores), 1 / len(scores))),
+            ("balanced_accuracy", self._balanced),
+        ):
+            gain = np.where(self.y, -weights, weights)[near].mean()
+            of_cut = self.units.influence(gain * (above - above.mean()), weights)
+            named[name] = replace(named[name], influence=named[name].influence + of_cut)
+        return named
 
     def values(self, scores: np.ndarray) -> np.ndarray:
         """Return the (metric, probe) values alone, of many probes' (probe, row) predictions."""
@@ -158,12 +198,15 @@ def proportion(happened: np.ndarray, units: Units) -> Score:
 
 def _score(units: Units, value: float, residuals: np.ndarray, weights: np.ndarray) -> Score:
     one_row = float(weights @ weights)
+    resolution = one_row * units.typical_size()
     return Score(
         value=float(value),
         influence=units.influence(residuals * weights, weights),
-        resolution=one_row * units.typical_size(),
+        resolution=resolution,
         prior=one_row,
         df=units.degrees_of_freedom(weights),
+        n_units=1 / resolution,
+        reversed_value=1 - float(value),
     )
 
 

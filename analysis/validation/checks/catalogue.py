@@ -16,20 +16,22 @@ _CLOSED_FORM, _REFITTED, _SLOWEST = 400, 200, 100
 #: Where the truth is a mean over the other trials of a batch, no batch may be smaller.
 _AVERAGED = 50
 _DOZEN = ("dozen-pairs", "dozen-fours", "dozen-nested")
+#: Worlds that mix several hardships. The cheaper checks run in all of them.
+_MIXED = ("loose-uneven", "twenty-nested", *HELD_OUT)
 _LAYERED = (
     *("confounded", "clustered", "noise", "tiny", "twins"),
-    *("uneven", "crossed", "rare", "separable", *_DOZEN, *HELD_OUT),
+    *("uneven", "crossed", "rare", "separable", *_DOZEN, *_MIXED),
 )
 _FEW = ("tiny", "heavy-clustered", "pairs", "separable", *_DOZEN[:2])
-#: The held-out worlds of the costlier checks, and of the costliest.
-_TWO, _ONE = ("near-copies", "loose-uneven"), ("strong-pairs",)
+#: The mixed worlds of the costlier checks, and of the costliest.
+_THREE, _ONE = ("near-copies", "loose-uneven", "tight-uneven"), ("strong-pairs",)
 _ANSWERED = (
     *("noise", "tiny", "weak", "heavy-clustered"),
-    *("crossed", "rare", "separable", _DOZEN[0], *_TWO),
+    *("crossed", "rare", "separable", _DOZEN[0], *_THREE),
 )
 _FORECAST = (
     *("noise", "weak", "tiny", "large", "heavy-clustered"),
-    *("uneven", "crossed", "rare-clustered", "separable", _DOZEN[0], *HELD_OUT),
+    *("uneven", "crossed", "rare-clustered", "separable", _DOZEN[0], *_MIXED),
 )
 # CCS needs each statement's negation in its group.
 _PAIRED = ("noise", "heavy-clustered", "pairs", "twins", "uneven", "crossed", _DOZEN[0], *_ONE)
@@ -125,7 +127,7 @@ CHECKS = {
     "ttpd": _refitted("ttpd", _LAYERED, paired=True),
     "ccs": _refitted("ccs", _PAIRED, paired=True),
     "cones": Check(
-        probes.check_cones, _DIRECTIONS, _REFITTED, (*_FEW, *_TWO), _AVERAGED, averages=True
+        probes.check_cones, _DIRECTIONS, _REFITTED, (*_FEW, *_THREE), _AVERAGED, averages=True
     ),
     "layers": Check(
         probes.check_layers, _MANY, worlds=_LAYERED, serves=lambda world: len(world.layers) > 3
@@ -141,7 +143,7 @@ CHECKS = {
     "failing_groups": Check(
         rare_groups.check_failing_groups,
         _PAIRS,
-        worlds=("tiny", "clustered", "pairs", "separable", *_DOZEN[:2], *HELD_OUT),
+        worlds=("tiny", "clustered", "pairs", "separable", *_DOZEN[:2], *_MIXED),
         batch_size=_CLOSED_FORM,
         serves=None,
     ),
@@ -149,8 +151,8 @@ CHECKS = {
         probes.check_erasure, _PAIRS, _REFITTED, serves=_has("features"), needs_own_table=True
     ),
     "transfer": _transfer("mass_mean", _CLOSED_FORM, tuple(WORLDS)),
-    "transfer_logistic": _transfer("logistic", _REFITTED, (*_FEW, *_TWO, *_ONE)),
-    "transfer_lda": _transfer("lda", _REFITTED, (*_FEW, *_TWO, *_ONE)),
+    "transfer_logistic": _transfer("logistic", _REFITTED, (*_FEW, *_THREE, *_ONE)),
+    "transfer_lda": _transfer("lda", _REFITTED, (*_FEW, *_THREE, *_ONE)),
     "transfer_ttpd": _transfer("ttpd", _SLOWEST, (*_FEW[1:], *_ONE), paired=True),
     "transfer_ccs": _transfer("ccs", _SLOWEST, (*_FEW[1:], *_ONE), paired=True, most_groups=40),
     "pca": Check(geometry.check_components, "PCA"),
@@ -167,13 +169,13 @@ CHECKS = {
     "rare_effects": Check(
         rare_groups.check_rare_effects,
         _EFFECTS,
-        worlds=("separable", "pairs", *_DOZEN[:2], *_TWO),
+        worlds=("separable", "pairs", *_DOZEN[:2], *_THREE),
         serves=None,
     ),
     "patching": Check(
         causal.check_patching,
         _EFFECTS,
-        worlds=("tiny", "clustered", "heavy-clustered", "uneven", "crossed", _DOZEN[0], *_TWO),
+        worlds=("tiny", "clustered", "heavy-clustered", "uneven", "crossed", _DOZEN[0], *_THREE),
         serves=None,
     ),
     "calibration": Check(knowledge.check_calibration, _SCORES, worlds=_FORECAST),
@@ -184,7 +186,7 @@ CHECKS = {
         knowledge.check_p_ik,
         "P(IK)",
         _REFITTED,
-        ("noise", "tiny", "heavy-clustered", "separable", *_TWO),
+        ("noise", "tiny", "heavy-clustered", "separable", *_THREE),
         serves=lambda world: _has("twins")(world) and len(world.layers) > 1,
         store_trials=_SLOWEST,
     ),

@@ -33,6 +33,7 @@ SLICE = [
     ("cones", "dozen-pairs", 50),
     ("compare", "tiny", 100),
     ("failing_groups", "separable", 200),
+    ("failing_groups", "twenty-nested", 200),
     ("rare_effects", "dozen-pairs", 40),
     ("power", "heavy-clustered", 40),
     ("transfer_logistic", "dozen-pairs", 30),

@@ -3,10 +3,11 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
-from probestats.analysis.kernels.inference.scores import Scorer, many_aurocs
+from probestats.analysis.kernels.inference.scores import METRICS, Scorer, many_aurocs, many_scores
 from probestats.analysis.kernels.inference.units import Units
 
 #: Labels and scores, with many ties and extreme values, and both classes present.
@@ -77,3 +78,30 @@ def test_ties_stay_within_their_own_draw():
     scores[::3] = 1.0
     expected = list(map(metrics.roc_auc_score, labels, scores))
     np.testing.assert_allclose(many_aurocs(labels, scores), expected)
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "auroc"])
+def test_a_few_large_groups_cannot_rule_out_groups_that_fail(metric):
+    y, units = np.arange(240) % 2, Units(np.arange(240) // 12)
+    scores = 1.5 * (2 * y - 1) + np.random.default_rng(0).standard_normal(240)
+    score = Scorer(y, units)(scores)[metric]
+    # One sample of 20 groups in 20 lacks a kind of group that has this share.
+    share = stats.binomtest(0, 20, alternative="less").proportion_ci().high
+    expected = (1 - share) * score.value + share * (1 - score.value)
+    assert score.interval(0.95)[0] == pytest.approx(expected)
+    assert score.pvalue() >= stats.binomtest(20, 20, alternative="greater").pvalue
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy"])
+@pytest.mark.parametrize("balance", [0.3, 0.5])
+def test_the_error_at_the_median_agrees_with_a_bootstrap_that_cuts_again(metric, balance):
+    rng = np.random.default_rng(0)
+    y = (rng.random(3000) < balance).astype(int)
+    scores = 2.5 * y + rng.standard_normal(3000)
+    again = [
+        many_scores(y[None, rows], scores[None, rows] - np.median(scores[rows]))
+        for rows in rng.integers(3000, size=(1000, 3000))
+    ]
+    expected = np.std(again, axis=0)[METRICS.index(metric), 0]
+    error = Scorer(y, Units(np.arange(3000))).at_median(scores)[metric].error
+    assert error == pytest.approx(expected, rel=0.1)

@@ -28,10 +28,15 @@ from .kernels.learners.mass_mean import MassMean
 from .kernels.learners.ttpd import TTPD
 from .kernels.linalg.out_of_core import Matrix
 
-COLLAPSE = (
-    "CCS collapsed: it found no direction on which the pairs disagree, and gives all statements "
-    "about the same probability. Its scores mean nothing; check the pairs, or try other layers."
-)
+#: What to say if one of these `Fits.details` is true.
+FAULTS = {
+    "collapsed": "CCS collapsed: it found no direction on which the pairs disagree, and gives all "
+    "statements about the same probability. Its scores mean nothing; check the pairs, or try "
+    "other layers.",
+    "sides_overlap": "CCS must project out the difference between plain and negated statements, "
+    "and here that takes much of the classes' difference with it, so its scores are too low. Use "
+    "as many true plain statements as false ones.",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Design:
     datasets: np.ndarray
     negated: np.ndarray | None = None
     pairs: np.ndarray | None = None
+    #: False if centring has given negated rows the same mean as the others.
+    shows_polarity: bool = True
 
 
 class LinearProbe(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -106,8 +113,9 @@ class LinearProbe(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         fits = self._learner(x, design).fit(labels, np.ones((1, len(x)), dtype=bool))
         self.coef_, self.intercept_ = fits.directions, fits.intercepts
         self.details_ = {name: values[0].item() for name, values in fits.details.items()}
-        if self.details_.get("collapsed"):
-            warn(COLLAPSE)
+        for name, message in FAULTS.items():
+            if self.details_.get(name):
+                warn(message)
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
@@ -369,7 +377,9 @@ class TTPDProbe(LinearProbe):
 
     def _learner(self, x: np.ndarray, design: Design) -> Learner:
         negated = np.zeros(len(x), dtype=int) if design.negated is None else design.negated
-        return TTPD(x, design.splits, negated, design.datasets)
+        return TTPD(
+            x, design.splits, negated, design.datasets, shows_polarity=design.shows_polarity
+        )
 
 
 def _codes(values: ArrayLike | None, default: np.ndarray) -> np.ndarray:

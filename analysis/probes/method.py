@@ -17,8 +17,8 @@ from ...core.methods import METHODS, Traits
 from ...core.schema import UNLABELLED
 from .. import estimators
 from ..engine.parallel import FACTORISING, STREAMING, Footprint
-from ..engine.sample import Sample, StoreSample
-from ..estimators import COLLAPSE, Design, LinearProbe
+from ..engine.sample import StoreSample
+from ..estimators import FAULTS, Design, LinearProbe
 from ..kernels.learners.base import Learner
 from ..kernels.learners.sklearn_adapter import ForeignEstimator
 
@@ -57,7 +57,7 @@ class Method:
         """Return the parameters that a result keeps."""
         return {"method": self.traits.name, "estimator": " ".join(repr(self.estimator).split())}
 
-    def bind(self, sample: Sample, rows: np.ndarray | None = None) -> Callable[[Any], Learner]:
+    def bind(self, sample: StoreSample, rows: np.ndarray | None = None) -> Callable[[Any], Learner]:
         """Return a function from the activations of ``rows`` (by default all) to a learner."""
         rows = np.ones(len(sample.y), dtype=bool) if rows is None else rows
         splits, datasets = sample.splits.within(rows), sample.dataset_codes[rows]
@@ -72,15 +72,31 @@ class Method:
                 "truth from polarity. Train on statements and their negations, marked by a "
                 "'negated' column."
             )
+        lost = self.traits.needs_negations and _centring_erases(sample, negated, datasets)
+        if lost:
+            sample.caution(
+                "Centring each data set erases the polarity direction, so "
+                f"{self.traits.name.upper()} uses the general truth direction alone. For its "
+                "authors' method, pass center='train' (--center train)."
+            )
         if self.traits.needs_pairs:
             cells = np.unique(sample.units.codes[rows], axis=0, return_inverse=True)[1]
             pairs = _contrast_pairs(cells, datasets, sample.y[rows], negated)
-        return partial(self.estimator._learner, design=Design(splits, datasets, negated, pairs))
+        design = Design(splits, datasets, negated, pairs, shows_polarity=not lost)
+        return partial(self.estimator._learner, design=design)
 
 
-def note_collapse(sample: StoreSample, details: list[dict[str, np.ndarray]]) -> None:
-    """Caution if any layer's `Fits.details` say that a fit collapsed."""
-    sample.caution_about_layers([np.any(one.get("collapsed", False)) for one in details], COLLAPSE)
+def note_faults(sample: StoreSample, details: list[dict[str, np.ndarray]]) -> None:
+    """Caution if any layer's `Fits.details` say that a fit went wrong."""
+    for name, message in FAULTS.items():
+        sample.caution_about_layers([np.any(one.get(name, False)) for one in details], message)
+
+
+def _centring_erases(sample: StoreSample, negated: np.ndarray | None, datasets: np.ndarray) -> bool:
+    """Say whether there are two polarities, and centring gives them the same mean."""
+    if sample.center != "dataset" or negated is None or not np.ptp(negated):
+        return False
+    return not any(np.ptp(negated[datasets == code]) for code in np.unique(datasets))
 
 
 def _negated(table: pd.DataFrame) -> np.ndarray | None:

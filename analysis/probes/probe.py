@@ -21,7 +21,7 @@ from ..kernels.inference.estimate import Estimate
 from ..kernels.inference.scores import CHANCE, METRICS, Score
 from ..kernels.learners.layer_probe import LayerProbe, ProbePlan, nested_best, probe_layer
 from .baselines import baseline_scores
-from .method import Method, note_collapse
+from .method import Method, note_faults
 
 _HALVINGS = 10
 _DEGREES = {"units": "degrees"}
@@ -163,7 +163,7 @@ class ProbeRun:
     def result(self, *, baselines: bool) -> xr.Dataset:
         """Label everything as a result."""
         sample, splits = self.sample, self.plan.splits
-        note_collapse(sample, [layer.fits.details for layer in self.layers])
+        note_faults(sample, [layer.fits.details for layer in self.layers])
         further = {metric: self.across_layers(metric) for metric in sample.target.null_values}
         sample.caution_about_layers(
             [not np.ptp(layer.fold_scores, axis=1).any() for layer in self.layers],

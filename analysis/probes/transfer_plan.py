@@ -23,7 +23,7 @@ from ..kernels.inference.scores import Scorer
 from ..kernels.inference.units import Units
 from ..kernels.learners.base import Fits, Learner, joined
 from ..kernels.linalg.out_of_core import Matrix, take_rows
-from .method import Method, note_collapse
+from .method import Method, note_faults
 
 _NULL = (
     "on average over training samples, the probe's scores do not differ between the test set's "
@@ -130,7 +130,7 @@ class TransferPlan:
         """Label the cells of all layers as a result."""
         sample = self.sample
         for number in range(len(self.train)):
-            note_collapse(sample, [layer.fits[number].details for layer in layers])
+            note_faults(sample, [layer.fits[number].details for layer in layers])
         cells = np.array([layer.scores for layer in layers], dtype=object)
         shuffled = np.array([layer.shuffled for layer in layers])
         estimand = "the method's score on the test set, on average over training samples this large"

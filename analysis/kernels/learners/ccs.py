@@ -15,6 +15,8 @@ from .base import Fits, WholeLearner, class_weights, linear_fits
 _PENALTY = 1e-4
 #: A constant probability of 0.4 reaches a loss of 0.2, so a fit this bad has found nothing.
 _COLLAPSED_LOSS = 0.19
+#: Projecting out a direction at this cosine takes a quarter of a difference's squared length.
+_MOST_OVERLAP = 0.5
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class CCS(WholeLearner):
             loss=losses,
             restart_agreement=np.array([one.agreement for one in solutions]),
             collapsed=losses > _COLLAPSED_LOSS,
+            sides_overlap=np.array([self._overlap(y, mask) > _MOST_OVERLAP for mask in masks]),
         )
 
     def refit(self, y: np.ndarray, weights: np.ndarray, full: Fits) -> np.ndarray:
@@ -91,6 +94,16 @@ class CCS(WholeLearner):
         variances = np.var(directions @ self.x.T, axis=1, where=masks)
         gaps = self._gaps(y, masks, directions) / np.where(variances > 0, variances, 1)
         return linear_fits(directions * gaps[:, None], gaps * [one.intercept for one in solutions])
+
+    def _overlap(self, y: np.ndarray, mask: np.ndarray) -> float:
+        """Return the absolute cosine between what is projected out and what parts the classes."""
+        pairs = self._pairs[mask[self._pairs].all(axis=1)]
+        if not (self._sided and len(pairs)):
+            return 0.0
+        steps = self._z[pairs[:, 0]] - self._z[pairs[:, 1]]
+        sides = steps.mean(axis=0)
+        classes = y[pairs[:, 0]] @ (steps - sides)
+        return float(abs(sides @ classes) / (np.linalg.norm(sides) * np.linalg.norm(classes) or 1))
 
     def _signs(self, y: np.ndarray, weights: np.ndarray, directions: np.ndarray) -> np.ndarray:
         return np.where(self._gaps(y, weights, directions) < 0, -1.0, 1.0)

@@ -96,7 +96,7 @@ def _outcomes(
 ) -> Iterator[tuple[str, list[Outcome]]]:
     """Run the trials, and yield each test set's name and outcomes."""
     outcomes: list[list[Outcome]] = [[] for _ in tests]
-    for drawn, sample in batch.draws(request, center="dataset"):
+    for drawn, sample in batch.draws(request, center=method.traits.transfer_center):
         plan = TransferPlan.make(sample, method, [train], tests)
         for trial in sample.layers:
             for own, one in zip(outcomes, _trial(drawn, plan, trial, request.alike), strict=True):
@@ -108,10 +108,13 @@ def _trial(drawn: Draw, plan: TransferPlan, trial: int, with_truth: bool) -> Ite
     sample, x = plan.sample, plan.sample.activations.load(trial)
     layer = plan.run_layer(x)
     fits, all_scores = layer.fits[0], layer.fits[0].score(x)
+    centred = sample.center == "dataset"
     for number, rows in enumerate(plan.test.values()):
         probes, masks = slice(1), rows[None]
         if plan.cross_fitted[0, number]:
             probes, masks = slice(1, None), sample.splits.test & rows
-        truth = true_scores(drawn, trial, fits, probes, masks, centred=True) if with_truth else {}
+        truth = (
+            true_scores(drawn, trial, fits, probes, masks, centred=centred) if with_truth else {}
+        )
         scores = (all_scores[probes] * masks).sum(axis=0)[rows]
         yield Outcome(layer.scores[0][number], sample.y[rows], scores, truth)

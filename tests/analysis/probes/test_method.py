@@ -8,6 +8,7 @@ import xarray as xr
 from analysis_cases import TWINS, cosine_between, quick_probe, rows_of, value
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import roc_auc_score
 
 from probestats import analysis
 from probestats.analysis import World, simulate
@@ -139,3 +140,48 @@ def test_nothing_is_assumed_of_another_library_s_classifier():
         False,
         False,
     )
+
+
+@pytest.fixture(scope="module")
+def negations():
+    """Two topics and their negations, whose means lie apart as in a real model."""
+    store = simulate(World(200, 30, "flat", groups="twins", signal=0.3), design="shared")
+    offset = np.random.default_rng(0).standard_normal(30) / 5
+    store["activations"].values += store["negated"].values[:, None, None] * offset
+    return store
+
+
+def transfer_by_ttpd(store, **options):
+    return analysis.transfer(
+        store, train=[TWINS], test="topic1", method="ttpd", n_resamples=0, **options
+    )
+
+
+def test_ttpd_transfers_as_when_fitted_to_uncentred_activations(negations):
+    train, test = rows_of(negations, *TWINS), rows_of(negations, "topic1")
+    probe = analysis.TTPDProbe().fit(
+        train["activations"][:, 0], train["label"], datasets=train.dataset, negated=train.negated
+    )
+    expected = roc_auc_score(test["label"], probe.decision_function(test["activations"][:, 0]))
+    assert value(transfer_by_ttpd(negations), "auroc") == pytest.approx(expected)
+
+
+def test_ttpd_on_centred_data_sets_warns_and_fits_no_rounding_noise(negations):
+    results = []
+    for step in (1, -1):
+        with pytest.warns(ProbestatsWarning, match="erases the polarity direction"):
+            features = negations.isel(feature=slice(None, None, step))
+            results.append(transfer_by_ttpd(features, center="dataset"))
+    np.testing.assert_allclose(*(result["gap"] for result in results), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("share", "offset", "harmed"), [(0.65, 0, 1), (0.65, 20, 0), (0.5, 20, 0)])
+def test_ccs_warns_if_the_sides_differ_mostly_in_truth(share, offset, harmed, recwarn):
+    rng = np.random.default_rng(0)
+    plain = np.arange(400) < share * 400
+    y, negated = np.concatenate([plain, ~plain]), np.repeat([0, 1], 400)
+    x = rng.standard_normal((800, 10))
+    x[:, :2] += np.column_stack([4 * y, offset * negated])
+    probe = analysis.CCSProbe().fit(x, y, negated=negated, pairs=np.tile(np.arange(400), 2))
+    assert (roc_auc_score(y, probe.decision_function(x)) < 0.95) == harmed
+    assert any("must project out" in str(warning.message) for warning in recwarn) == harmed

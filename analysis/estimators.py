@@ -47,8 +47,6 @@ class Design:
     datasets: np.ndarray
     negated: np.ndarray | None = None
     pairs: np.ndarray | None = None
-    #: False if centring has given negated rows the same mean as the others.
-    shows_polarity: bool = True
 
 
 class LinearProbe(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -377,9 +375,7 @@ class TTPDProbe(LinearProbe):
 
     def _learner(self, x: np.ndarray, design: Design) -> Learner:
         negated = np.zeros(len(x), dtype=int) if design.negated is None else design.negated
-        return TTPD(
-            x, design.splits, negated, design.datasets, shows_polarity=design.shows_polarity
-        )
+        return TTPD(x, design.splits, negated, design.datasets)
 
 
 def _codes(values: ArrayLike | None, default: np.ndarray) -> np.ndarray:

@@ -33,8 +33,6 @@ class Traits:
     needs_negations: bool = False
     #: It must be trained on contrast pairs: two statements of which exactly one is true.
     needs_pairs: bool = False
-    #: The default ``center`` in `transfer`.
-    transfer_center: str = "dataset"
 
 
 METHODS = {
@@ -52,13 +50,7 @@ METHODS = {
         Traits("lda", "LDAProbe", "mass-mean corrected for the covariance", has_cone=True),
         Traits("logistic", "LogisticProbe", "ridge logistic regression", has_cone=True),
         Traits("ccs", "CCSProbe", "contrast-consistent search", needs_pairs=True),
-        Traits(
-            "ttpd",
-            "TTPDProbe",
-            "truth and polarity directions",
-            needs_negations=True,
-            transfer_center="train",
-        ),
+        Traits("ttpd", "TTPDProbe", "truth and polarity directions", needs_negations=True),
     )
 }
 

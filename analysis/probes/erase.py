@@ -87,7 +87,9 @@ def erase(
         raise ProbestatsError("Name the columns to erase in concept= (--concept).")
     selection = (datasets, layers, groups, confidence_level, rng)
     sample = select(store, *selection, target=target, center=center, complete=names)
-    plan = ErasurePlan(sample, Method.of(method), names)
+    chosen = Method.of(method)
+    sample = chosen.learnable(sample)
+    plan = ErasurePlan(sample, chosen, names)
     return plan.result(map_layers(plan.run_layer, sample.activations, workers, memory, FACTORISING))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -57,6 +57,24 @@ class Method:
         """Return the parameters that a result keeps."""
         return {"method": self.traits.name, "estimator": " ".join(repr(self.estimator).split())}
 
+    def learnable(self, sample: StoreSample, masks: Sequence[np.ndarray] = ()) -> StoreSample:
+        """Undo a centring that would erase what the method learns from any mask, or from all rows.
+
+        TTPD would fit its polarity direction to rounding noise.
+        """
+        if not (self.traits.needs_negations and sample.center == "dataset"):
+            return sample
+        masks = masks or [np.ones(len(sample.y), dtype=bool)]
+        if not any(_polarity_is_in_the_means(sample, rows) for rows in masks):
+            return sample
+        sample.caution(
+            f"Centring each data set would erase the polarity direction of "
+            f"{self.traits.name.upper()}. As in its paper, only the general truth direction is "
+            "fitted to centred data sets, which is what center='train' (--center train) asks for."
+        )
+        uncentred = replace(sample.activations, center_within=None)
+        return replace(sample, center="train", activations=uncentred)
+
     def bind(self, sample: StoreSample, rows: np.ndarray | None = None) -> Callable[[Any], Learner]:
         """Return a function from the activations of ``rows`` (by default all) to a learner."""
         rows = np.ones(len(sample.y), dtype=bool) if rows is None else rows
@@ -72,18 +90,10 @@ class Method:
                 "truth from polarity. Train on statements and their negations, marked by a "
                 "'negated' column."
             )
-        lost = self.traits.needs_negations and _centring_erases(sample, negated, datasets)
-        if lost:
-            sample.caution(
-                "Centring each data set erases the polarity direction, so "
-                f"{self.traits.name.upper()} uses the general truth direction alone. For its "
-                "authors' method, pass center='train' (--center train)."
-            )
         if self.traits.needs_pairs:
             cells = np.unique(sample.units.codes[rows], axis=0, return_inverse=True)[1]
             pairs = _contrast_pairs(cells, datasets, sample.y[rows], negated)
-        design = Design(splits, datasets, negated, pairs, shows_polarity=not lost)
-        return partial(self.estimator._learner, design=design)
+        return partial(self.estimator._learner, design=Design(splits, datasets, negated, pairs))
 
 
 def note_faults(sample: StoreSample, details: list[dict[str, np.ndarray]]) -> None:
@@ -92,9 +102,10 @@ def note_faults(sample: StoreSample, details: list[dict[str, np.ndarray]]) -> No
         sample.caution_about_layers([np.any(one.get(name, False)) for one in details], message)
 
 
-def _centring_erases(sample: StoreSample, negated: np.ndarray | None, datasets: np.ndarray) -> bool:
-    """Say whether there are two polarities, and centring gives them the same mean."""
-    if sample.center != "dataset" or negated is None or not np.ptp(negated):
+def _polarity_is_in_the_means(sample: StoreSample, rows: np.ndarray) -> bool:
+    """Say whether the rows have both polarities, and each of their data sets has only one."""
+    negated, datasets = _negated(sample.table[rows]), sample.dataset_codes[rows]
+    if negated is None or not np.ptp(negated):
         return False
     return not any(np.ptp(negated[datasets == code]) for code in np.unique(datasets))
 

@@ -122,6 +122,7 @@ def run_probe(
     spread: bool = True,
 ) -> ProbeRun:
     """Draw the resamples, and fit every layer on them. ``spread`` is that of the directions."""
+    sample = method.learnable(sample)
     require_probeable(sample)
     y, units, splits = sample.y, sample.units, sample.splits
     plan = ProbePlan(y, sample.scorer(), splits, sample.confidence_level)

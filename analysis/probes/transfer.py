@@ -26,7 +26,7 @@ def transfer(
     datasets: Names = None,
     layers: Layers = None,
     groups: Names = "group",
-    center: str | None = None,
+    center: str = "dataset",
     hold_out_groups: bool = True,
     confidence_level: float = 0.95,
     n_resamples: int | None = None,
@@ -49,11 +49,7 @@ def transfer(
         and may be written, "cities+neg_cities".
     test
         Data sets; by default all that have both classes.
-    {target, method, datasets, layers, groups}
-    center
-        "dataset" centres each data set on its own mean, as Marks and Tegmark do. "train" uses
-        nothing of the test rows. The default is "dataset", except for TTPD, whose polarity
-        direction lies in the data sets' means.
+    {target, method, datasets, layers, groups, center}
     hold_out_groups
         False is the paper's protocol: train on all rows even if the test set holds their twins.
         A test set that is itself trained on is always cross-validated.
@@ -99,10 +95,9 @@ def transfer(
     """
     chosen = Method.of(method)
     n_shuffles = resample_count(n_resamples, chosen.traits.n_shuffles)
-    center = chosen.traits.transfer_center if center is None else center
     sample = select(
         store, datasets, layers, groups, confidence_level, rng, target=target, center=center
     )
     plan = TransferPlan.make(sample, chosen, train, test, hold_out_groups, n_shuffles)
-    fitted = map_layers(plan.run_layer, sample.activations, workers, memory, chosen.footprint)
+    fitted = map_layers(plan.run_layer, plan.sample.activations, workers, memory, chosen.footprint)
     return plan.result(fitted)

@@ -106,6 +106,7 @@ class TransferPlan:
         default = mixed or sample.datasets
         unions = [sample.union(entry) for entry in _listed(train, default)]
         trains = {"+".join(union): sample.mask(union) for union in unions}
+        sample = method.learnable(sample, list(trains.values()))
         tests = {name: sample.mask(name) for name in _listed(test, default)}
         for name, rows in (trains | tests).items():
             require_classes(sample, excerpt(name), rows)

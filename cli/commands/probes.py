@@ -56,13 +56,7 @@ def transfer(
     test: Annotated[list[str] | None, o.names("Data sets. By default all.")] = None,
     target: o.Target = "label",
     method: o.Method = "mass_mean",
-    center: Annotated[
-        str | None,
-        Option(
-            help="'dataset': each on its own mean. 'train': use training rows only. By default "
-            "'dataset', but 'train' for ttpd."
-        ),
-    ] = None,
+    center: o.Center = "dataset",
     hold_out_groups: Annotated[
         bool, Option(help="Keep the twins of test rows out of training.")
     ] = True,

@@ -19,21 +19,14 @@ class TTPD(WholeLearner):
     """Logistic regression on two projections: the general truth and the polarity direction.
 
     The general direction is the coefficient of truth when the activations are regressed on truth
-    and truth times polarity, with one intercept per data set. Without ``shows_polarity`` the
-    polarity direction is zero: fitted to equal means, it would be rounding noise.
+    and truth times polarity, with one intercept per data set.
     """
 
     def __init__(
-        self,
-        x: np.ndarray,
-        splits: Splits,
-        negated: np.ndarray,
-        datasets: np.ndarray,
-        *,
-        shows_polarity: bool = True,
+        self, x: np.ndarray, splits: Splits, negated: np.ndarray, datasets: np.ndarray
     ) -> None:
         super().__init__(x, splits)
-        self._negated, self._shows_polarity = negated, shows_polarity
+        self._negated = negated
         self._intercepts = np.eye(datasets.max() + 1)[datasets]
         self._centred = x - self.origin
         self._polarities: dict[bytes, np.ndarray] = {}
@@ -69,7 +62,7 @@ class TTPD(WholeLearner):
     def _polarity(self, weights: np.ndarray) -> np.ndarray:
         directions = np.zeros((len(weights), self.x.shape[1]))
         mixed = (weights * self._negated).any(axis=1) & (weights * (1 - self._negated)).any(axis=1)
-        if self._shows_polarity and mixed.any():
+        if mixed.any():
             directions[mixed] = self._logistic.fit(self._negated, weights[mixed]).directions
         return directions
 

@@ -96,7 +96,8 @@ def _outcomes(
 ) -> Iterator[tuple[str, list[Outcome]]]:
     """Run the trials, and yield each test set's name and outcomes."""
     outcomes: list[list[Outcome]] = [[] for _ in tests]
-    for drawn, sample in batch.draws(request, center=method.traits.transfer_center):
+    center = "train" if method.traits.needs_negations else "dataset"
+    for drawn, sample in batch.draws(request, center=center):
         plan = TransferPlan.make(sample, method, [train], tests)
         for trial in sample.layers:
             for own, one in zip(outcomes, _trial(drawn, plan, trial, request.alike), strict=True):

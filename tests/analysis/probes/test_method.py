@@ -151,28 +151,26 @@ def negations():
     return store
 
 
-def transfer_by_ttpd(store, **options):
-    return analysis.transfer(
-        store, train=[TWINS], test="topic1", method="ttpd", n_resamples=0, **options
-    )
-
-
 def test_ttpd_transfers_as_when_fitted_to_uncentred_activations(negations):
     train, test = rows_of(negations, *TWINS), rows_of(negations, "topic1")
     probe = analysis.TTPDProbe().fit(
         train["activations"][:, 0], train["label"], datasets=train.dataset, negated=train.negated
     )
     expected = roc_auc_score(test["label"], probe.decision_function(test["activations"][:, 0]))
-    assert value(transfer_by_ttpd(negations), "auroc") == pytest.approx(expected)
+    with pytest.warns(ProbestatsWarning, match="erase the polarity direction"):
+        result = analysis.transfer(negations, train=[TWINS], test="topic1", method="ttpd")
+    assert value(result, "auroc") == pytest.approx(expected)
+    assert result.attrs["parameters"]["center"] == "train"
 
 
-def test_ttpd_on_centred_data_sets_warns_and_fits_no_rounding_noise(negations):
-    results = []
-    for step in (1, -1):
-        with pytest.warns(ProbestatsWarning, match="erases the polarity direction"):
-            features = negations.isel(feature=slice(None, None, step))
-            results.append(transfer_by_ttpd(features, center="dataset"))
-    np.testing.assert_allclose(*(result["gap"] for result in results), rtol=1e-6)
+@pytest.mark.parametrize(
+    "analyse", [partial(analysis.probe, n_resamples=0), partial(analysis.erase, concept="length")]
+)
+def test_no_analysis_centres_the_polarity_of_ttpd_away(analyse, negations):
+    store = negations.assign_coords(length=("statement", np.arange(negations["label"].size) % 7))
+    with pytest.warns(ProbestatsWarning, match="erase the polarity direction"):
+        centred = analyse(store, method="ttpd", center="dataset")
+    np.testing.assert_array_equal(centred["estimate"], analyse(store, method="ttpd")["estimate"])
 
 
 @pytest.mark.parametrize(("share", "offset", "harmed"), [(0.65, 0, 1), (0.65, 20, 0), (0.5, 20, 0)])

@@ -21,6 +21,7 @@ from ...core.text.messages import excerpt
 from ...report.export.tables import render
 from ...statements.readers.subsets import first_groups
 from ...stores.io.checkpoint_writer import job_fingerprint
+from .read_files import contents, listing_of
 from .step_kinds import Intervene
 from .study_file import STATEMENTS, Step, Study
 from .study_schema import Options, validate, with_keywords
@@ -29,8 +30,8 @@ from .study_schema import Options, validate, with_keywords
 class Job:
     """One step for one model. A stamp beside its store records what made it.
 
-    What goes into the stamp's two digests must never change: every finished study would be
-    taken for unfinished.
+    What goes into the stamp's digests must never change: every finished study would be taken
+    for unfinished. Whatever else must match gets a key of its own, which older stamps lack.
     """
 
     def __init__(self, study: Study, step: Step, model: str, flags: Mapping[str, bool]) -> None:
@@ -66,6 +67,8 @@ class Job:
             return False
         if not isinstance(stamp, dict) or stamp.get("options") != self._options_digest():
             return False
+        if self._has_changed(stamp):
+            return False
         try:
             return bool(stamp.get("inputs") == self._inputs_digest())
         except ProbestatsError:
@@ -100,6 +103,7 @@ class Job:
         """Start or resume the step, and stamp it."""
         function = _model_function(self.step.kind)
         arguments, source = self._arguments(function, self._function_options), self.table
+        files = {role: listing_of(path) for role, path in self._files().items()}
         self._stamp.unlink(missing_ok=True)
         if self.step.kind == "train_head":
             source = self.study.store(self.model, self.step.own.sources[0])
@@ -111,7 +115,8 @@ class Job:
         if self.step.kind == "extract":
             self._warn_of_leftovers(source)
         stamp = {"options": self._options_digest(), "inputs": self._inputs_digest()}
-        write_file(self._stamp, json.dumps(stamp).encode(), overwrite=True)
+        recorded = {**stamp, "files": files, "likely": self._likely_trained_on()}
+        write_file(self._stamp, json.dumps(recorded).encode(), overwrite=True)
 
     @cached_property
     def table(self) -> Any:
@@ -147,9 +152,44 @@ class Job:
     ) -> dict[str, Any]:
         """Return the keywords of the study, the flags and ``options`` that ``function`` takes."""
         given = {"rng": self.study.seed, **self.study.loading, **self._flags, **options}
-        if isinstance(given.get("shots"), str):
-            given["shots"] = self.study.local(given["shots"])
+        if self._shots and "shots" in given:
+            given["shots"] = self._shots
         return _taken_by(function, given)
+
+    @property
+    def _shots(self) -> list[str]:
+        """The files or built-in names that the shots come from, if they are not drawn."""
+        given = self.step.options.get("shots")
+        names = given if isinstance(given, list) else [given]
+        return [self.study.local(name) for name in names if isinstance(name, str)]
+
+    @property
+    def _earlier(self) -> Job | None:
+        """The job whose store this one reads."""
+        steps = (step for step in self.study.steps if step.name == self.needs)
+        return next((Job(self.study, step, self.model, self._flags) for step in steps), None)
+
+    def _files(self) -> dict[str, Path]:
+        """Return, by role, what it reads besides its table, as far as this machine has it."""
+        names = {f"shots {number}": name for number, name in enumerate(self._shots)}
+        names["model"] = self.study.local(self.model)
+        files = {role: Path(name) for role, name in names.items() if Path(name).exists()}
+        return (self._earlier._files() if self._earlier else {}) | files
+
+    def _likely_trained_on(self) -> str | None:
+        if "likely" not in self.train or self._earlier is None:
+            return None
+        return job_fingerprint(self._earlier.step.options.get("likely"))
+
+    def _has_changed(self, stamp: Mapping[str, Any]) -> bool:
+        """Say whether the model, the shots or the training text differ from the stamp's."""
+        known = stamp.get("files")
+        if not isinstance(known, dict):
+            return False
+        return stamp.get("likely") != self._likely_trained_on() or any(
+            contents(listing_of(path, known.get(role))) != contents(known.get(role))
+            for role, path in self._files().items()
+        )
 
     def _options_digest(self) -> str:
         """Hash the options that decide the store's numbers."""
@@ -158,10 +198,7 @@ class Job:
         return job_fingerprint(self.model, self.step.kind, options, loading, self.study.seed)
 
     def _inputs_digest(self) -> str:
-        earlier = ""
-        if self.needs is not None:
-            step = next(step for step in self.study.steps if step.name == self.needs)
-            earlier = Job(self.study, step, self.model, self._flags)._training_digest(self.train)
+        earlier = self._earlier._training_digest(self.train) if self._earlier else ""
         return job_fingerprint(self.table.to_csv(), earlier)
 
     def _training_digest(self, datasets: list[str]) -> str:
@@ -177,7 +214,8 @@ class Job:
     def _likely(self) -> Path:
         """Return the file of the model's "probable text" control, writing it the first time."""
         options, revision = self.step.options["likely"], self.study.loading.get("revision")
-        digest = job_fingerprint(self.model, options, self.study.seed, revision)
+        weights = [contents(listing_of(self._files()["model"]))] if "model" in self._files() else []
+        digest = job_fingerprint(self.model, options, self.study.seed, revision, *weights)
         path = self.path.parent / f"likely-{digest[:8]}" / "likely.csv"
         if not path.exists():
             likely = _model_function("likely")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 
 import xarray as xr
 
 from ... import analysis
+from ...core.computation import differences
 from ...core.errors import ProbestatsError
 from ...core.files import write_file
 from ...core.schema import table_of
@@ -38,7 +39,9 @@ def report_model(study: Study, model: str, progress: bool) -> Path:
     folder = study.folder(model)
     page, stamp = folder / "report.html", folder / _STAMP
     paths = {step.name: study.store(model, step.name) for step in study.steps_of(model)}
-    contents = [(s.attrs, table_of(s).to_csv()) for s in map(open_store, paths.values())]
+    opened = {path: open_store(path) for path in paths.values()}
+    _check_one_model(opened)
+    contents = [(store.attrs, table_of(store).to_csv()) for store in opened.values()]
     digest = job_fingerprint(
         version("probestats"), repr(study.analysis), study.seed, [*paths], contents
     )
@@ -49,6 +52,19 @@ def report_model(study: Study, model: str, progress: bool) -> Path:
         analyze(store, folder, outcomes=paths, **options)
         write_file(stamp, digest.encode(), overwrite=True)
     return page
+
+
+def _check_one_model(stores: Mapping[Path, xr.Dataset]) -> None:
+    """Refuse steps that ran with different models, as when the Hub's one changed between them."""
+    for (path, store), (other_path, other) in itertools.combinations(stores.items(), 2):
+        ours, theirs = store.attrs, other.attrs
+        weights = ours.get("weights_fingerprint") != theirs.get("weights_fingerprint")
+        differing = ["the weights"] * (weights and ours.get("dtype") == theirs.get("dtype"))
+        if differing := differing or differences(ours, theirs, network_only=True):
+            raise ProbestatsError(
+                f"{path} and {other_path} are not from one model: they differ in "
+                f"{' and '.join(differing)}. Delete the older store, and run the study again."
+            )
 
 
 def compare_models(study: Study) -> Path | None:

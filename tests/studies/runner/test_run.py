@@ -2,6 +2,7 @@ import functools
 import shutil
 
 import pytest
+import tiny_models
 
 from probestats import activations, statements, stores, studies
 from probestats.statements.readers.subsets import first_groups
@@ -124,3 +125,55 @@ def test_a_subset_keeps_twins_together_whatever_else_is_loaded():
     assert (len(few), groups["cities"]) == (80, groups["neg_cities"])
     more = first_groups(statements.load(["element_symb", "cities"]), {"cities": 40}, 0)
     assert (len(more), set(more.query("dataset == 'cities'")["group"])) == (240, groups["cities"])
+
+
+def states(study):
+    return dict(studies.run(study, model="one", dry_run=True).steps[["step", "state"]].values)
+
+
+@pytest.fixture
+def finished(resumed, tmp_path):
+    """A copy of the finished study, in which every file has another time of change."""
+    return shutil.copytree(resumed[0], tmp_path / "copy", copy_function=shutil.copy) / "study.toml"
+
+
+def test_a_copied_model_and_a_new_readme_leave_every_step_done(finished):
+    (finished.parent / "one/README.md").write_text("Notes")
+    assert set(states(finished).values()) == {"done"}
+
+
+def test_changed_weights_are_refused_or_with_overwrite_redo_every_step(finished):
+    tiny_models.save(finished.parent / "one", seed=5)
+    with pytest.raises(stores.StoreError, match="weights_fingerprint"):
+        studies.run(finished, model="one", analyze=False)
+    again = studies.run(finished, model="one", analyze=False, overwrite=True)
+    assert set(again.steps["state"]) == {"ran"}
+
+
+def test_stores_of_two_models_never_share_a_report(finished):
+    folder = finished.parent / "study"
+    shutil.rmtree(folder / "one/knows.zarr")
+    shutil.copytree(folder / "two/knows.zarr", folder / "one/knows.zarr")
+    with pytest.raises(stores.ProbestatsError, match="not from one model"):
+        studies.run(finished, model="one")
+
+
+def test_a_step_is_to_do_again_after_its_shots_changed(finished):
+    shots = finished.with_name("shots.csv")
+    shots.write_text("text,label\nIron,1\nTin,0\n")
+    finished.write_text(finished.read_text().replace("shots = 2", 'shots = "shots.csv"'))
+    studies.run(finished, model="one", analyze=False, overwrite=True)
+    shots.write_text("text,label\nIron,0\nTin,1\n")
+    assert states(finished) == {"statements": "done", "push": "to do", "knows": "done"}
+
+
+def test_a_direction_from_likely_is_trained_again_after_likely_changed(finished, monkeypatch):
+    def likely(model, *, n_texts: int = 1, max_tokens: int = 1):
+        return statements.load("sp_en_trans").head(n_texts)[["text", "label"]]
+
+    monkeypatch.setattr(activations, "likely", likely)
+    text = finished.read_text().replace('train = "mine"', 'train = "likely"')
+    finished.write_text(text.replace("[extract]", "[extract]\nlikely = { n_texts = 40 }"))
+    studies.run(finished, model="one", analyze=False, overwrite=True)
+    finished.write_text(finished.read_text().replace("n_texts = 40", "n_texts = 50"))
+    assert states(finished)["push"] == "to do"

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import transformers
 
-from .runtime.loading import choose_device, explained
+from .runtime.loading import Loading, choose_device, explained
 
 #: The share of a bare matrix product's speed that a forward pass reaches, roughly.
 _EFFICIENCY = 0.7
@@ -38,10 +38,9 @@ def model_size(
     name: str, revision: str | None, device: str | None, trust_remote_code: bool
 ) -> Size:
     """Count a model's weights from its configuration, and time a product of its width."""
-    options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
+    loading = Loading(revision=revision, trust_remote_code=trust_remote_code)
     with explained(f"the model {name}"):
-        config = transformers.AutoConfig.from_pretrained(name, **options)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+        config = loading.config(name)
         with torch.device("meta"):
             network = transformers.AutoModel.from_config(
                 config, trust_remote_code=trust_remote_code
@@ -61,5 +60,5 @@ def model_size(
         text.hidden_size,
         (network.num_parameters() - embedding) * per_weight,
         embedding * per_weight,
-        tokenizer,
+        loading.tokenizer_of(name),
     )

@@ -30,6 +30,9 @@ documented = shared_parameters(
     "``{answer}``.",
     answers="The two words that mean true and false. Each is tokenised in context and scored "
     "whole.",
+    chat_options='Variables for the chat template, such as ``{"enable_thinking": False}``. For a '
+    'template that prints the date, ``{"today": "2026-01-31"}`` sets it; by default it is the day '
+    "on which the store was begun.",
     chat="Whether to send each prompt as a user's message in the model's chat format, with the "
     "shots' answers as the assistant's replies.",
 )

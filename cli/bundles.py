@@ -1,5 +1,6 @@
 """Options that go together. A field has the name of the keyword that it is passed on as."""
 
+import json
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -110,3 +111,20 @@ class Prompting(Running):
 
     device_map: o.DeviceMap = None
     chat: o.Chat = False
+    chat_option: Annotated[
+        list[str] | None,
+        Option(help="For the chat template, such as enable_thinking=false.", metavar="NAME=VALUE"),
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Pass the chat options on as one mapping; a value is JSON, or else text."""
+        keywords, options = dict(vars(self)), {}
+        for given in keywords.pop("chat_option") or ():
+            name, equals, value = given.partition("=")
+            if not equals:
+                raise BadParameter("Write it as NAME=VALUE.", param_hint="--chat-option")
+            try:
+                options[name] = json.loads(value.lower() if value in ("True", "False") else value)
+            except ValueError:
+                options[name] = value
+        return keywords | {"chat_options": options or None}

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .computation import COMPUTATION, exact_parts
 from .errors import ProbestatsError
 from .text.messages import excerpt
 
@@ -109,6 +110,8 @@ def fingerprint(store: xr.Dataset) -> str:
     ]
     if rounded := store.attrs.get(FLOAT16_LAYERS):
         content.append(rounded)
+    if COMPUTATION in store.attrs:
+        content.append(exact_parts(store.attrs))
     return short_hash(content)
 
 

@@ -64,6 +64,16 @@ def model(family, seed=0, attention=None, **changes):
     return loader.from_config(config, attn_implementation=attention).eval()
 
 
+def with_lora(network):
+    import peft
+
+    torch.manual_seed(0)
+    config = peft.LoraConfig(
+        r=2, target_modules=["v_proj"], init_lora_weights=False, task_type="CAUSAL_LM"
+    )
+    return peft.get_peft_model(network, config).eval()
+
+
 def multimodal():
     text = transformers.LlamaConfig(**_COMMON, **_GATED)
     vision = transformers.CLIPVisionConfig(

@@ -99,12 +99,14 @@ class Asker:
     grading: str | Grader | None
     max_tokens: int
     rng: int
+    max_thinking: int
 
     def __post_init__(self) -> None:
         if self.grading is not None and not callable(self.grading):
             check_choice("grading", self.grading, GRADINGS)
-        if self.max_tokens < 1:
-            raise ProbestatsError(f"max_tokens must be at least 1: got {self.max_tokens}.")
+        for name in ("max_tokens", "max_thinking"):
+            if getattr(self, name) < 1:
+                raise ProbestatsError(f"{name} must be at least 1: got {getattr(self, name)}.")
 
     @property
     def model(self) -> Model:
@@ -201,7 +203,9 @@ class Asker:
             for prompt, size in zip(prompts, sizes, strict=True)
         ]
         encoded = self.encode_open(shots, tasks, prompts)
-        samples, states = sample_answers(self.reader, encoded, rngs, self.max_tokens, modules)
+        samples, states = sample_answers(
+            self.reader, encoded, rngs, self.max_tokens, modules, self.max_thinking
+        )
         answers = []
         for task, own in zip(tasks, samples, strict=True):
             texts = [sample.text.strip() for sample in own]

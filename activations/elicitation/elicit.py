@@ -18,11 +18,15 @@ from ...statements.readers.load import Sources
 from ...stores import open_store
 from ...stores.backends import local
 from ..parameters import documented
+from ..runtime import identity
 from ..runtime.loading import DeviceMap, Loading, ModelSource
+from ..runtime.models import Model
 from ..runtime.next_token import NextTokenReader
 from ..runtime.prompts import Prompter, TokenRule
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
+from ..runtime.runs import ChatOptions, for_run
+from ..runtime.sampler import MOST_THINKING
 from ..runtime.sites import choose_layers, find_blocks, site_modules
 from .asker import Asker, choose_templates
 from .job import Job
@@ -56,8 +60,10 @@ def elicit(
     sample_contexts: bool = True,
     grading: str | Grader | None = None,
     max_tokens: int = 16,
+    max_thinking: int = MOST_THINKING,
     templates: Mapping[str, str] | None = None,
     chat: bool = False,
+    chat_options: ChatOptions = None,
     layers: int | Iterable[int] | None = None,
     rng: int = 0,
     tokenizer: Any = None,
@@ -115,10 +121,13 @@ def elicit(
         ones that returns True or False. By default each question's own ``grading``.
     max_tokens
         The greatest length of a sampled answer. It ends sooner with its line or a special token.
+    max_thinking
+        The most tokens that a model may think for, between ``<think>`` and ``</think>``, before
+        its answer. A sample that thinks for longer has no answer, and counts as wrong.
     templates
         Prompts to use in place of the usual ones, by name: "answer", "context", "letters",
         "true_false", "compared" or "claim". Each must keep the fields of the one it replaces.
-    {chat}
+    {chat, chat_options}
     layers
         For "p_true" and "p_ik": the blocks whose outputs are saved. By default all.
     rng
@@ -175,11 +184,11 @@ def elicit(
     kind = Kind.ANSWERS if mode == "choice" else Kind.ACTIVATIONS
     local.check_replaceable(target, kind, overwrite=True)
     loading = Loading(tokenizer, revision, device, device_map, dtype, trust_remote_code)
-    loaded = loading.load(model)
+    loaded = for_run(loading.load(model), target, overwrite, chat, chat_options)
     loaded.check_predicts("answer")
     runner = Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes)
-    asker = Asker(NextTokenReader(runner), wording, chat, grading, max_tokens, rng)
-    attributes = loaded.attributes(kind) | {"mode": mode}
+    asker = Asker(NextTokenReader(runner), wording, chat, grading, max_tokens, rng, max_thinking)
+    attributes = identity.answering_attributes(loaded, kind) | {"mode": mode}
     experiment: Mode
     if mode == "choice":
         experiment = Choice(asker, plan, FORMATS if formats is None else formats)
@@ -204,6 +213,7 @@ def elicit(
             "chat_template": None if judging else Prompter(loaded, None, chat).chat_template,
             "grading": getattr(grading, "__name__", "function") if callable(grading) else grading,
             "max_tokens": max_tokens,
+            **({} if max_thinking == MOST_THINKING else {"max_thinking": max_thinking}),
         }
     attributes |= {
         **experiment.settings,
@@ -217,7 +227,7 @@ def elicit(
         else:
             job.fill_activations(target, recorder, overwrite)
     store = open_store(target)
-    _warn_of_bad_prompts(store)
+    _warn_of_bad_prompts(store, loaded)
     return store
 
 
@@ -242,7 +252,13 @@ def _check_answers(asker: Asker, plan: QuestionPlan) -> None:
         )
 
 
-def _warn_of_bad_prompts(store: xr.Dataset) -> None:
+def _warn_of_bad_prompts(store: xr.Dataset, model: Model) -> None:
+    thinks = ""
+    if store.attrs["chat"] and "<think>" in str(model.tokenizer.chat_template):
+        thinks = (
+            " This model may think first. Raise max_thinking= (--max-thinking) for samples, or "
+            "turn thinking off, often by --chat-option enable_thinking=false."
+        )
     for name in map(str, store.variables):
         if name.startswith("answer_mass") and store[name].dtype.kind == "f":
             by_format = store["format"].to_numpy() if store.attrs["mode"] == "choice" else None
@@ -254,10 +270,11 @@ def _warn_of_bad_prompts(store: xr.Dataset) -> None:
                 warn(
                     f"The model gives the allowed answers only {typical:.1%} of its probability "
                     f"(median {name}), so it may not follow the prompt. Try more shots, or other "
-                    "templates."
+                    f"templates.{thinks}"
                 )
     if store.attrs["mode"] != "choice" and (cut := float(store["share_cut"].mean())) > _OFTEN_CUT:
         warn(
             f"{cut:.0%} of the sampled answers were cut off after {store.attrs['max_tokens']} "
             "tokens. Show short answers with shots= (--shots), or raise max_tokens= (--max-tokens)."
+            f"{thinks}"
         )

@@ -14,14 +14,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...core.computation import COMPUTATION
 from ...core.errors import StoreError
 from ...core.progress import progress_bar
 from ...core.schema import CORE_COLUMNS, RESERVED, Kind, check_finite
 from ...core.table import free_name
 from ...stores.backends import local
-from ...stores.io.checkpoint_writer import filling, job_fingerprint
+from ...stores.io.checkpoint_writer import check_same_job, filling, job_fingerprint
 from ...stores.io.row_writer import StoreWriter
 from ..extraction.resume import WAYS_OUT
+from ..runtime import identity
 from ..runtime.recorder import Recorder
 from .asker import Asker
 from .modes import Mode, Row
@@ -30,6 +32,7 @@ from .question_plan import QuestionPlan
 _SECONDS_BETWEEN_SAVES = 20.0
 _QUESTIONS_A_STEP = 16
 _REGRADED_ROWS = 50
+_NOT_HASHED = ("model", "versions", COMPUTATION)
 
 
 def answers_store(
@@ -77,8 +80,8 @@ class Job:
         ).items():
             table[free_name(name, {*table.columns, *RESERVED, "p_ik", "fold"})] = values
         job = job_fingerprint(
-            {key: value for key, value in attributes.items() if key not in ("model", "versions")},
-            asker.model.head_and_config(),
+            {key: value for key, value in attributes.items() if key not in _NOT_HASHED},
+            identity.head_and_config(asker.model),
             table.to_json(),
             [
                 [asdict(task) for task in own]
@@ -163,14 +166,11 @@ class Job:
                     save()
 
     def _check_same_job(self, writer: StoreWriter) -> None:
-        stored = writer.store.attrs
-        named = [k for k, v in self.attributes.items() if stored.get(k) != v and k != "versions"]
-        if "job" not in named:
-            named = [] if self._grades_agree(writer) else ["job", "grading"]
-        if "job" in named:
-            named = [key for key in named if key != "job"]
-            what = ", ".join(named) or "the questions, tokenizer, head or configuration"
-            raise StoreError(f"{writer.path} holds another run (it differs in: {what}). {WAYS_OUT}")
+        check_same_job(writer.path, writer.store.attrs, self.attributes)
+        if not self._grades_agree(writer):
+            raise StoreError(
+                f"{writer.path} holds another run (it differs in: grading). {WAYS_OUT}"
+            )
 
     def _grades_agree(self, writer: StoreWriter) -> bool:
         """Grade stored samples again: the name of a rule or function does not say what it does."""

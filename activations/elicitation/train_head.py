@@ -14,6 +14,7 @@ import torch
 import xarray as xr
 from sklearn.model_selection import GroupKFold
 
+from ...core.computation import differences
 from ...core.errors import ProbestatsError
 from ...core.files import PathLike, resolve
 from ...core.progress import progress_bar
@@ -24,11 +25,13 @@ from ...stores.backends import local
 from ...stores.io.checkpoint_writer import filling, job_fingerprint
 from ...stores.io.open_store import check_complete
 from ..parameters import documented
+from ..runtime import identity
 from ..runtime.batches import at_places
 from ..runtime.loading import Loading, ModelSource
 from ..runtime.prompts import Prompter, TokenRule
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
+from ..runtime.runs import for_run
 from ..runtime.sites import choose_layers, find_blocks
 from .job import answers_store
 
@@ -137,23 +140,29 @@ def train_head(
     target = resolve(path)
     local.check_replaceable(target, Kind.ANSWERS, overwrite=True)
     loading = Loading(tokenizer, revision, device, None, dtype, trust_remote_code)
-    loaded = loading.load(model)
-    origin = loaded.attributes(Kind.ANSWERS)
+    chat, chat_options = source.attrs["chat"], source.attrs.get("chat_options")
+    loaded = for_run(loading.load(model), target, overwrite, chat, chat_options)
+    origin = identity.attributes(loaded, Kind.ANSWERS)
     if origin["weights_fingerprint"] != source.attrs.get("weights_fingerprint"):
         raise ProbestatsError(
             f"The answers are those of {excerpt(source.attrs.get('model'))} in "
             f"{source.attrs.get('dtype')}, whose weights differ from those of {loaded.name} in "
             f"{origin['dtype']}. Pass the model and dtype that answered."
         )
+    if differing := differences(source.attrs, origin, network_only=True):
+        raise ProbestatsError(
+            f"The model that answered differs from this one in {' and '.join(differing)}. Pass "
+            "the model as it was then."
+        )
     block_list = find_blocks(loaded, blocks)
     recipe = _Recipe(epochs, batch_size, learning_rate, choose_layers(layers, len(block_list)))
     names = [f"The prompt {excerpt(text)}" for text in table["text"]]
-    prompts = Prompter(loaded, None, source.attrs["chat"]).encode(table["text"].tolist(), names)
+    prompts = Prompter(loaded, None, chat).encode(table["text"].tolist(), names)
     sequences = [prompt.open_ids for prompt in prompts]
     settings = {"folds": folds, "train": sorted(set(table["dataset"][learned])), "seed": rng}
     attributes = origin | {"mode": "p_ik", "form": "value head"} | settings | asdict(recipe)
     attributes["job"] = job_fingerprint(
-        [origin["weights_fingerprint"], loaded.head_and_config(), settings, asdict(recipe)],
+        [origin["weights_fingerprint"], identity.head_and_config(loaded), settings, asdict(recipe)],
         table.to_json(),
         sequences,
     )
@@ -218,7 +227,7 @@ class _ValueHead:
 
     def __init__(self, runner: Runner, trained: Sequence[torch.nn.Module]) -> None:
         self._runner = runner
-        network, self._trained = copy.deepcopy((runner.model.network.base_model, list(trained)))
+        network, self._trained = copy.deepcopy((runner.model.body, list(trained)))
         # Without dropout, tokens that prompts share can be computed once in training too.
         self._network = network.float().eval().requires_grad_(False)
 

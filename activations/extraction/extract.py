@@ -24,13 +24,18 @@ from ...stores.backends import local
 from ...stores.io import shards
 from ...stores.io.row_writer import StoreWriter
 from ..parameters import documented
+from ..runtime import identity
 from ..runtime.loading import DeviceMap, Loading, ModelSource
-from ..runtime.models import Model
+from ..runtime.models import NO_SINK, Model
 from ..runtime.prompts import Prompt, Prompter, TokenRule
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Reading, Runner
+from ..runtime.runs import ChatOptions, for_run
 from ..runtime.sites import choose_layers, find_blocks, site_modules
 from .resume import COMPUTED, WAYS_OUT, check_settings, merged_table
+
+#: About three times what bfloat16 rounding moves the activations of small models by.
+_LEAST_CHANGE = 0.03
 
 
 @documented
@@ -46,6 +51,7 @@ def extract(
     span: str | None = None,
     template: str | None = None,
     chat: bool = False,
+    chat_options: ChatOptions = None,
     logprob: bool | None = None,
     revision: str | None = None,
     device: str | None = None,
@@ -81,14 +87,17 @@ def extract(
         outputs of those sub-layers, before they are added to the residual stream.
     token
         "last", a negative offset from the end such as -2, or "mean". Tokens that the tokenizer
-        adds, such as BOS, never count.
+        adds, such as BOS, never count. In a decoder, a mean also leaves out position 0, whose
+        huge activation would swamp the others.
     span
         What ``token`` counts in: the whole "prompt", or the "statement" alone. By default the
         statement for a mean, and otherwise the prompt.
     template
-        A prompt that holds ``{statement}`` once. By default the bare statement is run.
+        A prompt that holds ``{statement}`` once, and no other field. By default the bare
+        statement is run.
     chat
         Whether to send the prompt as a user's message in the model's chat format.
+    {chat_options}
     logprob
         Whether to record each statement's summed log-probability. By default it is recorded if
         the model predicts tokens and its last layer is run anyway.
@@ -145,19 +154,22 @@ def extract(
             local.check_replaceable(target, Kind.ACTIVATIONS, overwrite=True)
             writer = None if overwrite else StoreWriter(target)
         loading = Loading(tokenizer, revision, device, device_map, dtype, trust_remote_code)
-        loaded = loading.load(model)
+        loaded = for_run(loading.load(model), target, overwrite, chat, chat_options)
         block_list = find_blocks(loaded, blocks)
         numbers = choose_layers(layers, len(block_list))
         if logprob is None and writer is not None:
             logprob = writer.store.attrs.get("logprob")
         logprob = _wants_logprob(loaded, logprob, numbers[-1] == len(block_list) - 1)
+        prompter = Prompter(loaded, template, chat)
+        rule = _without_sink(rule, loaded, prompter)
         job = _Job(
-            Prompter(loaded, template, chat),
+            prompter,
             Recorder(site_modules(block_list, numbers, site, module), rule, logprob),
             Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes),
         )
+        rows = job.with_computed_columns(rows)
         attributes = {
-            **loaded.attributes(Kind.ACTIVATIONS),
+            **identity.attributes(loaded, Kind.ACTIVATIONS, head=logprob),
             "n_blocks": len(block_list),
             "site": "module" if module else site,
             "token": rule.token,
@@ -169,7 +181,6 @@ def extract(
             "logprob": logprob,
         }
         with loaded.evaluating():
-            rows = job.with_computed_columns(rows)
             if shard_record is not None:
                 attributes[SHARD] = shard_record | job.witness(first_row)
             if writer is not None:
@@ -187,6 +198,16 @@ def extract(
                 writer.plan(merged_table(writer, rows))
             job.fill(writer, progress)
     return open_store(target)
+
+
+def _without_sink(rule: TokenRule, model: Model, prompter: Prompter) -> TokenRule:
+    """Return the rule that leaves position 0 out of a mean, if a decoder's would hold it."""
+    if rule.token != "mean" or not model.causal:
+        return rule
+    first = rule.positions(prompter.encode(["a"], ["The template"])[0])[0]
+    # A statement that brings its own BOS begins at 0 even if the tokenizer adds one.
+    skips = model.corrects(NO_SINK) if first == 0 else not model.uncorrected
+    return TokenRule(rule.token, rule.span, skips_sink=skips)
 
 
 def _wants_logprob(model: Model, asked: bool | None, runs_last_layer: bool) -> bool:
@@ -220,11 +241,17 @@ class _Job:
             kept = free_name(name, rows.columns)
             warn(f"Extraction computes {name!r} itself; your column is kept as {kept!r}.")
             rows = rows.rename(columns={name: kept})
-        lengths = [
-            len(prompt.statement)
-            for start in range(0, len(rows), CHUNK_ROWS)
-            for prompt in self.prompts(rows[start : start + CHUNK_ROWS])
-        ]
+        lengths, at_sink = [], []
+        for start in range(0, len(rows), CHUNK_ROWS):
+            for prompt in self.prompts(rows[start : start + CHUNK_ROWS]):
+                lengths.append(len(prompt.statement))
+                at_sink.append(self.recorder.rule.positions(prompt)[-1] == 0)
+        if self.runner.model.causal and any(at_sink):
+            warn(
+                f"{sum(at_sink)} statements, such as {excerpt(rows['text'][at_sink].iloc[0])}, are "
+                "read at position 0, whose activation is often huge and nearly the same for any "
+                "token. Put words before them with template= (--template)."
+            )
         rows = rows.assign(n_tokens=lengths)
         return rows.assign(logprob=np.nan) if self.recorder.logprob else rows
 
@@ -244,7 +271,10 @@ class _Job:
             writer.store["activations"].variable[picked].to_numpy(),
         )
         again = self.recorder.read(self.runner.one_by_one(), self.prompts(rows))
-        if not again.agrees_with(stored, self.runner.model.tolerance):
+        model = self.runner.model
+        # In a store of version 0.1.0, only this check can see another configuration.
+        tolerance = min(model.tolerance, _LEAST_CHANGE) if model.uncorrected else model.tolerance
+        if not again.agrees_with(stored, tolerance):
             raise StoreError(
                 f"This model does not reproduce the values in {writer.path}, though its weights "
                 f"match: its tokenizer, configuration or head differs. {WAYS_OUT}"

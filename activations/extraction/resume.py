@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...core import computation
 from ...core.cells import as_text, is_missing
 from ...core.errors import StoreError
 from ...core.schema import FLOAT16_LAYERS, IDENTITY, SHARD
@@ -31,6 +32,8 @@ def check_settings(writer: StoreWriter, attributes: Mapping[str, Any], layers: l
         for key in (*IDENTITY, "layers", "logprob", SHARD, FLOAT16_LAYERS)
         if stored.get(key) != wanted.get(key)
     ]
+    if computation.COMPUTATION in stored and not differences:
+        differences = [f"{part} changed" for part in computation.differences(stored, wanted)]
     if differences:
         raise StoreError(
             f"{writer.path} was made from {excerpt(stored.get('model'))} with other settings: "

@@ -22,8 +22,10 @@ from ...stores import open_store
 from ...stores.backends import local
 from ...stores.io.checkpoint_writer import OutcomeWriter, filling, job_fingerprint
 from ..parameters import documented
+from ..runtime import identity
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.runner import Runner
+from ..runtime.runs import ChatOptions, for_run
 from ..runtime.sites import choose_layers, find_blocks
 from .editor import Editor, checked
 from .session import Edit, Item
@@ -59,6 +61,7 @@ def intervene(
     template: str = TEMPLATE,
     answers: Sequence[str] = ANSWERS,
     chat: bool = False,
+    chat_options: ChatOptions = None,
     max_statements: int | None = None,
     rng: int = 0,
     tokenizer: Any = None,
@@ -111,7 +114,7 @@ def intervene(
     isotropic
         Whether controls point equally in all directions, which is too easy a test. By default
         they have the activations' within-class covariance.
-    {shots, template, answers, chat}
+    {shots, template, answers, chat, chat_options}
     max_statements
         About how many statements of each data set to score, in whole groups. By default all.
     rng
@@ -165,10 +168,12 @@ def intervene(
     examples, rows = take_shots(labelled(table), shots, np.random.default_rng(rng))
     rows = first_groups(rows, max_statements, rng)
     loading = Loading(tokenizer, revision, device, device_map, dtype, trust_remote_code)
-    loaded = loading.load(model)
+    loaded = for_run(loading.load(model), target, overwrite, chat, chat_options)
     prompter = TrueFalsePrompter(loaded, examples, template, answers, chat)
     block_list = find_blocks(loaded, blocks)
-    attributes = loaded.attributes(Kind.OUTCOMES) | {"n_blocks": len(block_list)}
+    attributes = identity.answering_attributes(loaded, Kind.OUTCOMES) | {
+        "n_blocks": len(block_list)
+    }
     edited = None if layers is None else choose_layers(layers, len(block_list))
     vectors, layer = steering_vectors(
         directions,
@@ -197,7 +202,7 @@ def intervene(
     settings |= {"layer": layer, "isotropic": isotropic, "seed": rng}
     job = job_fingerprint(
         attributes["weights_fingerprint"],
-        loaded.head_and_config(),
+        identity.head_and_config(loaded),
         settings,
         [steering.identity for steering in vectors],
         [(condition.direction, condition.strength) for condition in conditions],

@@ -20,10 +20,12 @@ from ...stores import open_store
 from ...stores.backends import local
 from ...stores.io.checkpoint_writer import OutcomeWriter, filling, job_fingerprint
 from ..parameters import documented
+from ..runtime import identity
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.models import Model
 from ..runtime.prefix_tree import common_prefix_length
 from ..runtime.runner import Runner
+from ..runtime.runs import ChatOptions, for_run
 from ..runtime.sites import choose_layers, find_blocks
 from .editor import Editor, checked
 from .session import Item, Session
@@ -48,6 +50,7 @@ def patch(
     template: str = TEMPLATE,
     answers: Sequence[str] = ANSWERS,
     chat: bool = False,
+    chat_options: ChatOptions = None,
     rng: int = 0,
     tokenizer: Any = None,
     revision: str | None = None,
@@ -78,7 +81,7 @@ def patch(
         The blocks whose outputs are patched. By default all.
     max_pairs
         About how many pairs of each data set to use, in whole groups; None for all.
-    {shots, template, answers, chat}
+    {shots, template, answers, chat, chat_options}
     rng
         The seed for the shots and the pairs.
     {tokenizer, revision, device, device_map, dtype, trust_remote_code}
@@ -118,16 +121,20 @@ def patch(
     examples, rows = take_shots(labelled(table), shots, np.random.default_rng(rng))
     pairs = first_groups(_pairs(rows), max_pairs, rng)
     loading = Loading(tokenizer, revision, device, device_map, dtype, trust_remote_code)
-    loaded = loading.load(model)
+    loaded = for_run(loading.load(model), target, overwrite, chat, chat_options)
     prompter = TrueFalsePrompter(loaded, examples, template, answers, chat)
     block_list = find_blocks(loaded, blocks)
     numbers = choose_layers(layers, len(block_list))
     questions = [prompter.ask(pairs[name].tolist()) for name in ("true_text", "text")]
     roles = _roles(loaded, *questions)
-    attributes = loaded.attributes(Kind.PATCHES) | {"n_blocks": len(block_list)} | prompter.settings
+    attributes = (
+        identity.answering_attributes(loaded, Kind.PATCHES)
+        | {"n_blocks": len(block_list)}
+        | prompter.settings
+    )
     job = job_fingerprint(
         attributes["weights_fingerprint"],
-        loaded.head_and_config(),
+        identity.head_and_config(loaded),
         numbers,
         [[vars(q) for q in side] for side in questions],
         pairs[["dataset", "group"]].to_numpy(),

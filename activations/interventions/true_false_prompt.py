@@ -17,7 +17,7 @@ from ...core.text.messages import excerpt
 from ...statements.readers.load import Sources
 from ..runtime.models import Model
 from ..runtime.prefix_tree import common_prefix_length
-from ..runtime.prompts import Prompter
+from ..runtime.prompts import FIELD, Prompter
 
 TEMPLATE = "{statement} This statement is: {answer}"
 ANSWERS = ("True", "False")
@@ -48,6 +48,11 @@ class TrueFalsePrompter:
         if len(words) != 2 or len(set(filter(None, words))) != 2:
             raise ProbestatsError(
                 f"answers must be two words, for true and for false: got {answers!r}."
+            )
+        if any(map(FIELD.search, words)):
+            raise ProbestatsError(
+                f"answers are the same two words for every statement, and no column fills them: "
+                f"got {answers!r}."
             )
         # Tokenizers attach a space to the word after it, so it belongs to the answer.
         space = before[len(before.rstrip()) :] if "{answer}" in template else " "

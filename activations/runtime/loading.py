@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
+from transformers.utils.hub import has_file
+from transformers.utils.peft_utils import find_adapter_config_file
 
 from ...core.errors import ProbestatsError, check_choice
 from ...core.text.messages import listing
@@ -44,7 +47,7 @@ class Loading:
         else:
             name = os.path.expanduser(source)
             network, missing = self._network(name, dtype)
-        tokenizer = self._tokenizer(name)
+        tokenizer = self.tokenizer_of(name)
         used = network.get_encoder() if network.config.is_encoder_decoder else network
         head = None if used is not network else network.get_output_embeddings()
         random = {id(weight) for key, weight in network.named_parameters() if key in missing}
@@ -55,15 +58,21 @@ class Loading:
                 f"The checkpoint {name} lacks weights that would be left random: "
                 f"{listing(lost, 4)}."
             )
-        predicts = _is_causal(network.config) and head is not None and id(head.weight) not in random
+        causal = _is_causal(network.config)
+        predicts = causal and head is not None and id(head.weight) not in random
         shown, commit = _public_name(name, self.revision)
-        return Model(used, tokenizer, shown or type(network).__name__, commit, predicts)
+        return Model(used, tokenizer, shown or type(network).__name__, commit, predicts, causal)
 
     def _check_loaded(self, network: Any, dtype: torch.dtype | None) -> None:
         if not hasattr(network, "config"):
             raise ProbestatsError(
                 f"A {type(network).__name__} is not a transformers model. Run it yourself and pass "
                 "its activations to stores.from_arrays()."
+            )
+        if getattr(getattr(network, "active_peft_config", None), "is_prompt_learning", False):
+            raise ProbestatsError(
+                "This adapter learns a prompt, and so adds positions that no text has. Adapters "
+                "that change weights, such as LoRA, work."
             )
         if self.tokenizer is None:
             raise ProbestatsError("A loaded model needs its tokenizer: pass tokenizer=.")
@@ -80,9 +89,7 @@ class Loading:
             raise ProbestatsError("Pass device= or device_map=, not both.")
         device = choose_device(self.device)
         with explained(f"the model {name}"):
-            config = transformers.AutoConfig.from_pretrained(
-                name, revision=self.revision, trust_remote_code=self.trust_remote_code
-            )
+            config = self.config(name)
             network, report = _auto_class(config).from_pretrained(
                 name,
                 revision=self.revision,
@@ -93,18 +100,42 @@ class Loading:
                 weights_only=True,
                 output_loading_info=True,
             )
-        placed = network.to(device) if self.device_map is None else network
+        try:
+            placed = network.to(device) if self.device_map is None else network
+        except torch.OutOfMemoryError as error:
+            raise ProbestatsError(
+                f"{name} does not fit on {device}. Spread it with device_map='auto' "
+                "(--device-map auto), or load it with dtype='bfloat16'."
+            ) from error
         return placed, set(report["missing_keys"])
 
-    def _tokenizer(self, model_name: str) -> Any:
+    def config(self, name: str) -> Any:
+        """Load a model's configuration; for a PEFT adapter, that of the model that it adapts."""
+        source, revision = self._holder(name, "config.json")
+        return transformers.AutoConfig.from_pretrained(
+            source, revision=revision, trust_remote_code=self.trust_remote_code
+        )
+
+    def tokenizer_of(self, name: str) -> Any:
+        """Load the tokenizer that was asked for, or else the model's own."""
         if not isinstance(self.tokenizer, str | os.PathLike | None):
             return self.tokenizer
-        with explained(f"the tokenizer of {self.tokenizer or model_name}"):
-            return transformers.AutoTokenizer.from_pretrained(
-                self.tokenizer or model_name,
-                revision=None if self.tokenizer else self.revision,
-                trust_remote_code=self.trust_remote_code,
+        with explained(f"the tokenizer of {self.tokenizer or name}"):
+            source, revision = (
+                (self.tokenizer, None)
+                if self.tokenizer
+                else self._holder(name, "tokenizer_config.json")
             )
+            return transformers.AutoTokenizer.from_pretrained(
+                source, revision=revision, trust_remote_code=self.trust_remote_code
+            )
+
+    def _holder(self, name: str, file: str) -> tuple[str, str | None]:
+        """Return the name and revision to read ``file`` from, which may be an adapter's base."""
+        adapter = find_adapter_config_file(name, revision=self.revision)
+        if adapter is None or has_file(name, file, revision=self.revision):
+            return name, self.revision
+        return json.loads(Path(adapter).read_bytes())["base_model_name_or_path"], None
 
 
 def _choose_dtype(dtype: str | torch.dtype | None) -> torch.dtype | None:
@@ -132,12 +163,15 @@ def _is_causal(config: Any) -> bool:
     if getattr(text, "use_bidirectional_attention", False) in (True, "all"):
         return False
     custom = "AutoModelForCausalLM" in (getattr(config, "auto_map", None) or {})
-    return custom or type(text) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    writes = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    return custom or writes or type(text) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
 
 
 def choose_device(name: str | None) -> torch.device:
     """Return the named device, or the best that there is."""
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    # Devices are counted even if their driver is too old to use.
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    counts = {"cuda": gpus, "mps": int(torch.backends.mps.is_available())}
     available = [kind for kind, number in counts.items() if number] + ["cpu"]
     try:
         device = torch.device(name or available[0])
@@ -157,7 +191,9 @@ def _public_name(name: str, revision: str | None) -> tuple[str, str | None]:
     if not name or os.path.exists(name) or Path(name).is_absolute():
         return (Path(name).resolve().name if name else ""), None
     try:
-        cached = try_to_load_from_cache(name, "config.json", revision=revision)
+        cached = try_to_load_from_cache(name, "adapter_config.json", revision=revision)
+        if not isinstance(cached, str):
+            cached = try_to_load_from_cache(name, "config.json", revision=revision)
     except ValueError:
         return Path(name).name, None
     return name, Path(cached).parent.name if isinstance(cached, str) else revision

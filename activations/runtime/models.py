@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from accelerate.utils import align_module_device
 
-from ...core.errors import ProbestatsError
-from ...core.schema import Kind, header
+from ...core.errors import ProbestatsError, warn
 
-_INCIDENTAL = ("_name_or_path", "transformers_version", "architectures", "dtype")
 _UNLIMITED = 10**9
+#: The chat option that gives the date to a template that prints it.
+TODAY = "today"
+#: Rules that version 0.1.0 lacked. A store records those that changed its values.
+NO_SINK = "a mean leaves out position 0"
+ONE_BOS = "a prompt begins with one BOS"
+NO_FIELDS = "a template has no unfilled fields"
+FLOAT32_LOGITS = "answers are scored in float32"
+AFTER_THINKING = "an answer begins after the thinking"
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,23 @@ class Model:
     revision: str | None
     #: Whether the network gives next-token logits.
     predicts: bool
+    #: Whether a token sees only those before it.
+    causal: bool
+    #: Variables for the chat template.
+    chat_options: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether it continues a store of version 0.1.0; and a log of the newer rules that it needed.
+    uncorrected: bool = False
+    corrections: set[str] = field(default_factory=set)
+
+    @property
+    def unwrapped(self) -> Any:
+        """The transformers network, also if PEFT wraps it. Its layers keep their adapters."""
+        return getattr(self.network, "get_base_model", lambda: self.network)()
+
+    @property
+    def body(self) -> Any:
+        """The network below its head."""
+        return self.unwrapped.base_model
 
     @property
     def config(self) -> Any:
@@ -52,12 +73,18 @@ class Model:
         """The most tokens that the network reads."""
         for name in ("max_position_embeddings", "max_seq_len"):
             if (limit := getattr(self.config, name, None) or 0) > 0:
-                embeddings = getattr(self.network.base_model, "embeddings", None)
+                embeddings = getattr(self.body, "embeddings", None)
                 table = getattr(embeddings, "position_embeddings", None)
                 # RoBERTa numbers its positions from just after the padding index.
                 skipped = getattr(table, "padding_idx", None)
                 return int(limit) - (0 if skipped is None else int(skipped) + 1)
         return int(min(self.tokenizer.model_max_length, _UNLIMITED))
+
+    @property
+    def original_context(self) -> int:
+        """The length beyond which a batch gets other rotary frequencies, as in LongRoPE."""
+        name, rope = "original_max_position_embeddings", getattr(self.config, "rope_parameters", {})
+        return int(getattr(self.config, name, None) or (rope or {}).get(name) or self.context)
 
     @property
     def n_embeddings(self) -> int:
@@ -72,7 +99,7 @@ class Model:
     @property
     def cache_argument(self) -> str:
         """The name of the key-value cache, which transformers is changing."""
-        accepted = inspect.signature(self.network.forward).parameters
+        accepted = inspect.signature(self.unwrapped.forward).parameters
         return "cache" if "cache" in accepted else "past_key_values"
 
     def check_predicts(self, task: str) -> None:
@@ -80,18 +107,15 @@ class Model:
         if not self.predicts:
             raise ProbestatsError(f"{self.name} does not predict next tokens, so it cannot {task}.")
 
-    def attributes(self, kind: Kind) -> dict[str, Any]:
-        """Return the attributes with which a store from this model begins."""
-        modules = self.network.base_model.named_modules()
-        below_head = [module for name, module in modules if "pooler" not in name]
-        return {
-            **header(kind, ("torch", "transformers")),
-            "model": self.name,
-            "revision": self.revision,
-            "architecture": self.network.config.model_type,
-            "dtype": str(self.dtype).removeprefix("torch."),
-            "weights_fingerprint": _digest(below_head),
-        }
+    def corrects(self, rule: str) -> bool:
+        """Note that this run needs a rule that version 0.1.0 lacked, and say if it is applied."""
+        if self.uncorrected and rule not in self.corrections:
+            warn(
+                "The store is from version 0.1.0. So that its rows stay alike, it is continued "
+                f"without this correction: {rule}. Write a new store to get it."
+            )
+        self.corrections.add(rule)
+        return not self.uncorrected
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -104,22 +128,3 @@ class Model:
         finally:
             for module, mode in modes.items():
                 module.training = mode
-
-    def head_and_config(self) -> list[Any]:
-        """Return what decides the network's answers besides the weights below its head."""
-        config = {
-            key: value for key, value in self.config.to_dict().items() if key not in _INCIDENTAL
-        }
-        return [_digest([self.network.get_output_embeddings()]), repr(sorted(config.items()))]
-
-
-def _digest(modules: Iterable[torch.nn.Module]) -> str:
-    """Hash every weight: a sample of them would miss a small edit."""
-    digest = hashlib.sha256()
-    for module in modules:
-        if not list(module.parameters(recurse=False)):
-            continue
-        with align_module_device(module):
-            for weight in module.parameters(recurse=False):
-                digest.update(weight.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()[:16]

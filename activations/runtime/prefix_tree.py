@@ -8,7 +8,6 @@ all use this one tree.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +23,7 @@ TREE_FAMILIES = frozenset(
     {"gpt2", "gpt_neox", "gptj", "llama", "mistral", "mixtral", "opt", "phi", "phi3"}
     | {"qwen2", "qwen3", "gemma2", "gemma3_text"}
 )
-_WINDOWS = ("sliding_window", "attention_chunk_size", "original_max_position_embeddings")
+_WINDOWS = ("sliding_window", "attention_chunk_size")
 #: Each sequence of a pass may need a row of logits as wide as the vocabulary.
 _MOST_SEQUENCES = 256
 _ROOT = -1
@@ -35,15 +34,17 @@ Path = list[int]
 
 def longest_shareable(model: Model) -> int:
     """Return the longest sequence that this model runs correctly in a tree; 0 for none."""
-    config: Any = model.network.config
+    config = model.config
+    # Other multimodal models give their text model positions or masks of their own.
+    if model.network.config.model_type not in (config.model_type, "gemma3"):
+        return 0
     kernels = ("eager",) if config.model_type == "gemma2" else ("eager", "sdpa")
     if config.model_type not in TREE_FAMILIES or config._attn_implementation not in kernels:
         return 0
     if getattr(config, "use_bidirectional_attention", False):
         return 0
-    rope = getattr(config, "rope_parameters", None) or {}
-    windows = [getattr(config, name, None) or rope.get(name) for name in _WINDOWS]
-    return int(min(filter(None, [model.context, *windows])))
+    windows = [getattr(config, name, None) for name in _WINDOWS]
+    return int(min(filter(None, [model.context, model.original_context, *windows])))
 
 
 def common_prefix_length(*sequences: Sequence[object]) -> int:

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
+from accelerate.utils import align_module_device
 
 from ...core.errors import ProbestatsError, warn
 from .batches import Batch, at_places, padded_batches
-from .models import Model
+from .models import FLOAT32_LOGITS, Model
 from .prefix_tree import PrefixTree, longest_shareable
+
+#: How many rows of the head are cast to float32 at a time.
+_HEAD_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,10 @@ class Runner:
         yield from tree.batches(short, tokens=self.tokens, context=self.model.context)
         pad = self.model.tokenizer.pad_token_id
         usable = pad is not None and pad < self.model.n_embeddings
-        yield from padded_batches(long, tokens=self.tokens, pad=pad if usable else 0)
+        limit = self.model.original_context
+        for beyond in (False, True):
+            alike = {row: ids for row, ids in long.items() if (len(ids) > limit) == beyond}
+            yield from padded_batches(alike, tokens=self.tokens, pad=pad if usable else 0)
 
     def one_by_one(self) -> Runner:
         """Return the slow reference: no sharing and no padding."""
@@ -111,10 +120,25 @@ def run_batch(model: Model, batch: Batch) -> torch.Tensor:
 def logits_at(model: Model, batch: Batch, places: np.ndarray) -> torch.Tensor:
     """Run a batch, with the head only at ``places``, which must be distinct and ascending."""
     head = model.network.get_output_embeddings()
-    with head.register_forward_pre_hook(lambda _, args: at_places(args[0], places)[None]):
+    with ExitStack() as hooks:
+        hooks.enter_context(
+            head.register_forward_pre_hook(lambda _, args: at_places(args[0], places)[None])
+        )
+        halved = model.dtype != torch.float32 and type(head) is torch.nn.Linear
+        if halved and model.corrects(FLOAT32_LOGITS):
+            hooks.enter_context(head.register_forward_hook(_in_float32))
         logits = run_batch(model, batch)
     # Some models use their head's weights without calling it.
     return logits if len(logits) == len(places) else at_places(logits, places)
+
+
+def _in_float32(head: Any, inputs: Any, rounded: torch.Tensor) -> torch.Tensor:
+    """Compute the logits again: bfloat16 rounds one of 16 to eighths, which ties answers."""
+    with align_module_device(head):
+        states = inputs[0].to(head.weight.device).float()
+        parts = [states @ rows.float().T for rows in head.weight.split(_HEAD_ROWS)]
+        logits = torch.cat(parts, dim=-1) + (0 if head.bias is None else head.bias.float())
+    return logits.to(rounded.device)
 
 
 def token_logprobs(logits: torch.Tensor, places: np.ndarray, tokens: np.ndarray) -> np.ndarray:

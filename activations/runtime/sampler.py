@@ -8,26 +8,48 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from .models import Model
+from .models import AFTER_THINKING, Model
 from .next_token import NextTokenReader
 
 _BLOCK = 256
+_THINK, _THOUGHT = "<think>", "</think>"
+MOST_THINKING = 1024
 
 
 @dataclass
 class Sample:
-    """An answer's tokens and their summed log-probability, both with the token that ends it."""
+    """An answer's tokens and their summed log-probability, both with the token that ends it.
+
+    Any thinking before the answer is no part of them.
+    """
 
     rng: np.random.Generator
     tokens: list[int] = field(default_factory=list)
     logprob: float = 0.0
     text: str = ""
     ended: bool = False
+    thinking: bool = False
 
     @property
     def mean_logprob(self) -> float:
         """The log-probability per token."""
-        return self.logprob / len(self.tokens)
+        return self.logprob / max(len(self.tokens), 1)
+
+    def add(self, token: int, logprob: float, model: Model, stops: set[int]) -> None:
+        """Take the next token."""
+        self.tokens.append(token)
+        self.logprob += logprob
+        # A head may have more rows than the tokenizer has tokens.
+        vocabulary = len(model.tokenizer)
+        written = [t for t in self.tokens if t not in stops and t < vocabulary]
+        text = model.tokenizer.decode(written, clean_up_tokenization_spaces=False).lstrip()
+        self.thinking = self.thinking or (
+            text.startswith(_THINK) and model.corrects(AFTER_THINKING)
+        )
+        self.text, newline, _ = ("" if self.thinking else text).partition("\n")
+        self.ended = bool(newline) or token in stops
+        if self.thinking and _THOUGHT in text:
+            self.tokens, self.logprob, self.thinking = [], 0.0, False
 
 
 def draw(logprobs: np.ndarray, rngs: Sequence[np.random.Generator]) -> list[int]:
@@ -54,34 +76,41 @@ def sample_answers(
     rngs: Sequence[Sequence[np.random.Generator]],
     max_tokens: int,
     modules: Mapping[int, torch.nn.Module] | None = None,
+    max_thinking: int = MOST_THINKING,
 ) -> tuple[list[list[Sample]], np.ndarray]:
     """Return each prompt's samples, one per generator, and its last token's states."""
     model = reader.runner.model
     stops = _stop_tokens(model)
-    vocabulary = len(model.tokenizer)
-    samples = [[Sample(rng) for rng in own] for own in rngs]
+    samples = [
+        [Sample(rng, thinking=thinking) for rng in own]
+        for own, thinking in zip(
+            rngs, (_opens_thinking(model, ids) for ids in prompts), strict=True
+        )
+    ]
     # Samples that agree so far are one branch, and are run once.
     branches = list(zip(prompts, samples, strict=True))
     states: dict[int, np.ndarray] = {}
-    for step in range(max_tokens):
+    while branches:
+        first_step = not states
         grown: dict[tuple[int, int], tuple[list[int], list[Sample]]] = {}
-        for end in reader.read([ids for ids, _ in branches], None if step else modules):
+        for end in reader.read([ids for ids, _ in branches], modules if first_step else None):
             ids, members = branches[end.row]
-            if not step:
+            if first_step:
                 states[end.row] = end.states
             tokens = draw(end.logprobs, [member.rng for member in members])
             for member, token in zip(members, tokens, strict=True):
-                member.tokens.append(token)
-                member.logprob += float(end.logprobs[token])
-                # A head may have more rows than the tokenizer has tokens.
-                written = [t for t in member.tokens if t not in stops and t < vocabulary]
-                text = model.tokenizer.decode(written, clean_up_tokenization_spaces=False)
-                member.text, newline, _ = text.lstrip().partition("\n")
-                member.ended = bool(newline) or token in stops
-                if not member.ended:
+                member.add(token, float(end.logprobs[token]), model, stops)
+                room = len(member.tokens) < (max_thinking if member.thinking else max_tokens)
+                if room and len(ids) < model.context and not member.ended:
                     grown.setdefault((end.row, token), ([*ids, token], []))[1].append(member)
         branches = list(grown.values())
     return samples, np.stack([states[row] for row in range(len(prompts))])
+
+
+def _opens_thinking(model: Model, prompt: list[int]) -> bool:
+    """Say whether a chat template has begun the thinking for the model."""
+    end = model.tokenizer.decode(prompt[-2 * len(_THINK) :]).rstrip()
+    return end.endswith(_THINK) and model.corrects(AFTER_THINKING)
 
 
 def _stop_tokens(model: Model) -> set[int]:
@@ -90,4 +119,5 @@ def _stop_tokens(model: Model) -> set[int]:
     listed = listed if isinstance(listed, list) else [listed]
     added = getattr(model.tokenizer, "added_tokens_decoder", {})
     special = [number for number, token in added.items() if token.special]
-    return {*model.tokenizer.all_special_ids, *special, *listed} - {None}
+    marks = [number for number, token in added.items() if token.content in (_THINK, _THOUGHT)]
+    return {*model.tokenizer.all_special_ids, *special, *listed} - {None, *marks}

@@ -24,6 +24,8 @@ _PATHS = {
         *("fc2", "mlp", "feed_forward", "block_sparse_moe", "ffn"),
     ),
 }
+#: Where one of these stands beside the path that was found, the block adds up several MLPs.
+_OTHER_MLPS = ("experts", "shared_mlp", "shared_expert", "shared_experts", "residual_mlp", "mlps")
 
 
 def find_blocks(model: Model, path: str | None = None) -> list[torch.nn.Module]:
@@ -74,6 +76,11 @@ def site_modules(
             raise ProbestatsError(
                 f"Block {layer} has no known module for {module or site!r}. Name one with module= "
                 f"(--module); it has: {listing(filter(None, children))}."
+            )
+        if site == "mlp" and not module and (others := [p for p in _OTHER_MLPS if p in children]):
+            raise ProbestatsError(
+                f"Block {layer} adds up several MLPs ({listing([path, *others])}), and no module "
+                "gives their sum. Name one of them with module= (--module), or read the residual."
             )
         modules[layer] = children[path]
     return modules

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ...core.computation import COMPUTATION
 from ...core.errors import ProbestatsError, warn
 from ...core.result import COMMON_NAMES, Provenance
 from ...core.schema import CORE_COLUMNS, IDENTITY, fingerprint
@@ -124,9 +125,8 @@ class Sample:
         self, coords: Mapping[str, Any] | None = None, /, **parameters: Any
     ) -> Provenance:
         """Describe the sample for `make_result`, with the analysis's own coords and parameters."""
-        identity = {
-            key: self.origin.get(key) for key in ("model", "revision", "n_blocks", *IDENTITY)
-        }
+        keys = ("model", "revision", "n_blocks", *IDENTITY, COMPUTATION)
+        identity = {key: self.origin.get(key) for key in keys}
         versions = self.origin.get("versions") or {}
         return Provenance(
             attributes={

@@ -65,6 +65,7 @@ class Asking(Bundle):
         str | None, Option(help="match, contains or numeric. By default by data set.")
     ] = None
     max_tokens: Annotated[int, Option(help="The longest sampled answer.")] = 16
+    max_thinking: Annotated[int, Option(help="The longest thinking before an answer.")] = 1024
     layers: o.Layers = None
     rng: o.Seed = 0
 

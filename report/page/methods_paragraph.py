@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import xarray as xr
 
+from ...core.computation import corrections_of
 from ...core.result import Metric
 from ...core.text.messages import inert, spell_layers
 from ...core.upgrades import upgraded
@@ -56,6 +57,7 @@ def _source(results: list[xr.Dataset]) -> str:
         "token": token + f" of the {attrs.get('span')}" * bool(attrs.get("span")),
     }
     details = [words for key, words in settings.items() if attrs.get(key)]
+    details += corrections_of(attrs)
     details += [f"{name} {number}" for name, number in attrs.get("run_with", {}).items()]
     if layers:
         spelled = spell_layers(layers).replace(",", ", ")

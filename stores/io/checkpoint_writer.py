@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
+from ...core.computation import COMPUTATION, differences
 from ...core.errors import StoreError
 from ...core.schema import kind_of, short_hash
 from ..backends import local
@@ -33,7 +35,9 @@ class OutcomeWriter:
         self._path = path
         self._last_saved = time.monotonic()
         resumes = local.is_occupied(path) and not overwrite
-        self.data = _same_run(path, planned) if resumes else planned
+        self.data = read_store(path)[0] if resumes else planned
+        if resumes:
+            check_same_job(path, self.data.attrs, planned.attrs)
         self.has_new_values = False
 
     def checkpoint(self) -> None:
@@ -67,14 +71,14 @@ def filling(path: Path, planned: xr.Dataset, overwrite: bool) -> Iterator[Outcom
                 writer.save(complete=finished)
 
 
-def _same_run(path: Path, planned: xr.Dataset) -> xr.Dataset:
-    """Return the store at ``path``, and refuse it if another job wrote it."""
-    stored = read_store(path)[0]
-    if stored.attrs.get("job") == planned.attrs["job"]:
-        return stored
-    differing = [key for key, value in planned.attrs.items() if stored.attrs.get(key) != value]
-    named = ", ".join(key for key in differing if key not in ("job", "versions"))
-    cause = named or "the statements, directions, head or configuration"
+def check_same_job(path: Path, stored: Mapping[Any, Any], planned: Mapping[Any, Any]) -> None:
+    """Refuse the store at ``path`` if its attributes show that another job wrote it."""
+    computed = differences(stored, planned) if COMPUTATION in stored else []
+    if stored.get("job") == planned["job"] and not computed:
+        return
+    differing = [key for key, value in planned.items() if stored.get(key) != value]
+    named = [key for key in differing if key not in ("job", "versions", COMPUTATION)]
+    cause = ", ".join(named or computed) or "the statements, questions, directions or tokenizer"
     raise StoreError(
         f"{path} holds another run (it differs in: {cause}). Write to a new store, or replace "
         "this one with overwrite=True (--overwrite)."

@@ -15,6 +15,7 @@ import xarray as xr
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as serialise
 
+from ...core import computation
 from ...core.cells import as_text
 from ...core.errors import ProbestatsError
 from ...core.files import PathLike, resolve, write_file
@@ -120,6 +121,8 @@ def check_origin(directions: xr.Dataset, target: Mapping[Any, Any], width: int) 
         for key in keys
         if origin.get(key) and target.get(key) and origin[key] != target[key]
     ]
+    if not differences and (others := computation.differences(origin, target, network_only=True)):
+        differences.append(f"a change in {' and '.join(others)}")
     if directions.sizes["feature"] != width:
         differences.append(f"{directions.sizes['feature']} features, not {width}")
     if differences:

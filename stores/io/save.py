@@ -23,6 +23,7 @@ from ...core.schema import (
     json_attributes,
     kind_of,
 )
+from ...core.text.messages import listing
 from ..backends import local
 from ..format import encoding
 from ..format.checksums import checksum
@@ -110,16 +111,30 @@ def check_activations(store: xr.Dataset) -> None:
             "This holds no activations; it may be a result. Pass a store from extract(), "
             "open_store() or from_arrays()."
         )
-    if store["activations"].dims != DIMS:
-        raise ProbestatsError(
-            f"The activations have the dimensions {store['activations'].dims}, not {DIMS}. "
-            "To keep a dimension, select with a list: store.sel(layer=[12])."
-        )
+    if (dims := store["activations"].dims) != DIMS:
+        advice = "To keep a dimension, select with a list: store.sel(layer=[12])."
+        if set(dims) >= set(DIMS):
+            advice = (
+                f"Use store.transpose{DIMS}." if len(dims) == 3 else "Select one of the others."
+            )
+        raise ProbestatsError(f"The activations have the dimensions {dims}, not {DIMS}. {advice}")
     if 0 in store["activations"].shape:
         raise ProbestatsError(f"The activations are empty: {dict(store['activations'].sizes)}.")
     for name in ("layer", *CORE_COLUMNS):
         if name not in store.variables:
             raise ProbestatsError(f"The store lacks {name!r}. Build it with stores.from_arrays().")
+    if unlike := [name for name in CORE_COLUMNS if store[name].dims != ("statement",)]:
+        raise ProbestatsError(
+            f"{unlike[0]!r} must have one value for each statement, but has the dimensions "
+            f"{store[unlike[0]].dims}. Stores that are joined by layer need the same statements "
+            "in the same order."
+        )
+    layers = store["layer"].to_numpy()
+    if layers.dtype.kind not in "iuf" or (layers % 1).any() or len(set(layers)) < len(layers):
+        raise ProbestatsError(
+            f"Layers must be distinct whole numbers: got {listing(layers.tolist())}. Number them "
+            "anew with store.assign_coords(layer=...)."
+        )
 
 
 def create_group(path: Path, attributes: Mapping[Any, Any]) -> zarr.Group:

@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from ...core.computation import COMPUTATION, corrections_of
 from ...core.files import PathLike
 from ...core.schema import CORE_COLUMNS, SHARD, UNLABELLED, fingerprint, table_of
 from ..backends.locate import locate
@@ -25,6 +26,8 @@ def facts_of(store: xr.Dataset, committed: int | None) -> dict[str, Any]:
     }
     if isinstance(record := facts.get(SHARD), dict):
         facts[SHARD] = {key: record.get(key) for key in ("number", "of", "job")}
+    if facts.pop(COMPUTATION, None) and (rules := corrections_of(store.attrs)):
+        facts["corrections"] = rules
     if committed is None:
         return facts
     table = table_of(store)

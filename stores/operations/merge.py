@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ...core.computation import COMPUTATION, differences, joint_record
 from ...core.errors import ProbestatsError, StoreError
 from ...core.files import PathLike
 from ...core.schema import (
@@ -41,7 +43,7 @@ def merge(
     stores
         Opened stores, or their folders, zips or URLs. They are either all the shards of one
         ``extract(..., shard=)`` job, in any order, or hold different data sets. They must be
-        finished, and agree in weights, dtype, site, token rule, template and layers. They are left
+        finished, and agree in model, dtype, site, token rule, template and layers. They are left
         as they are.
     {path, overwrite}
 
@@ -76,6 +78,12 @@ def merge(
     for name, part in zip(names, parts, strict=True):
         _check_part(name, part)
         _check_alike(names[0], parts[0], name, part)
+    for (name, part), (other_name, other) in combinations(zip(names, parts, strict=True), 2):
+        if differing := differences(part.attrs, other.attrs):
+            raise StoreError(
+                f"{name} and {other_name} have the same weights, but differ in "
+                f"{' and '.join(differing)}. Extract one again, or analyse each on its own."
+            )
     records = [part.attrs.get(SHARD) for part in parts]
     if any(records):
         parts = [parts[position] for position in shards.in_order(names, records)]
@@ -161,7 +169,10 @@ def _check_disjoint(names: Sequence[str], parts: Sequence[xr.Dataset]) -> None:
 
 
 def _attributes(parts: Sequence[xr.Dataset]) -> dict[str, Any]:
-    attributes = {key: value for key, value in parts[0].attrs.items() if key != SHARD}
+    attributes = {
+        key: value for key, value in parts[0].attrs.items() if key not in (SHARD, COMPUTATION)
+    }
+    attributes |= joint_record([part.attrs for part in parts])
     if "data_fingerprint" in attributes:
         fingerprints = [part.attrs.get("data_fingerprint") for part in parts]
         attributes["data_fingerprint"] = short_hash(fingerprints)

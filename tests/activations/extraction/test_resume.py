@@ -148,8 +148,8 @@ def edited():
         (lambda: {"logprob": False}, "logprob"),
         (lambda: {"model": tiny.model("llama").bfloat16()}, "dtype"),
         (lambda: {"model": edited()}, "weights_fingerprint"),
-        (lambda: {"tokenizer": tiny.tokenizer("$A")}, "does not reproduce"),
-        (lambda: {"model": tiny.model("llama", rope_theta=3.0)}, "does not reproduce"),
+        (lambda: {"tokenizer": tiny.tokenizer("$A")}, "the tokenizer changed"),
+        (lambda: {"model": tiny.model("llama", rope_theta=3.0)}, "rope_theta"),
     ],
 )
 def test_other_settings_are_refused_and_the_store_is_untouched(change, message, extract, tmp_path):

@@ -1,6 +1,9 @@
 """The shots before each statement."""
 
+import pytest
+
 from probestats import statements
+from probestats.stores import ProbestatsError
 
 
 def test_shots_and_their_groups_are_not_scored(prepare):
@@ -10,3 +13,8 @@ def test_shots_and_their_groups_are_not_scored(prepare):
     shown = table[table["text"].isin(outcomes.attrs["shots"])]
     assert sorted(shown["label"]) == [0, 1]
     assert set(outcomes["group"].values) == set(table["group"]) - set(shown["group"])
+
+
+def test_answers_that_look_like_fields_are_refused(prepare):
+    with pytest.raises(ProbestatsError, match="no column fills them"):
+        prepare()[3](answers=["{a}", "{b}"])

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 import tiny_models as tiny
 import torch
+import transformers
 from plain_runs import CLOSE
 
+from probestats.activations.runtime import loading
+from probestats.activations.runtime.prefix_tree import longest_shareable
 from probestats.stores import ProbestatsError
 
 
@@ -80,3 +83,36 @@ def test_a_checkpoint_without_a_head_gives_no_logprob(extract, tmp_path):
     assert "logprob" not in extract(tmp_path / "base").coords
     with pytest.raises(ProbestatsError, match="no head"):
         extract(tmp_path / "base", logprob=True)
+
+
+def test_an_adapter_folder_loads_with_its_base_model(extract, tmp_path):
+    base = transformers.AutoModelForCausalLM.from_pretrained(tiny.save(tmp_path / "base"))
+    plain = extract(base)["activations"].to_numpy()
+    adapted = tiny.with_lora(base)
+    adapted.save_pretrained(tmp_path / "adapter")
+    loaded = extract(tmp_path / "adapter", device="cpu")["activations"]
+    np.testing.assert_allclose(loaded, extract(adapted)["activations"], **CLOSE)
+    assert not np.allclose(loaded, plain, **CLOSE)
+
+
+@pytest.mark.parametrize("family", ["qwen2_vl", "glm4v", "mllama", "gemma3"])
+def test_a_multimodal_model_that_writes_text_is_causal(family):
+    assert loading._is_causal(transformers.AutoConfig.for_model(family))
+
+
+def test_multimodal_gemma_3_shares_prefixes(extract):
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    config = transformers.Gemma3Config(
+        text_config=tiny.model("gemma3_text").config.to_dict(),
+        vision_config=vision | {"num_attention_heads": 2},
+    )
+    model = transformers.Gemma3ForConditionalGeneration(config).eval()
+    assert longest_shareable(loading.Loading(tiny.tokenizer()).load(model)) == 16
+    shared, single = extract(model), extract(model, share_prefixes=False, batch_tokens=1)
+    np.testing.assert_allclose(shared["activations"], single["activations"], **CLOSE)
+
+
+def test_a_gpu_whose_driver_is_too_old_is_not_chosen(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert loading.choose_device(None).type != "cuda"

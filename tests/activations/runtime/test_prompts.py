@@ -1,5 +1,7 @@
 """Templates, chat formats and the statement's place among the tokens."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,7 +29,8 @@ def test_the_statement_is_found_by_offsets_when_its_stop_merges_with_a_quote(add
     ids = tokenizer(before + text + ". It is:").input_ids
     start = len(tokenizer(before).input_ids)
     stop = max(k for k, token in enumerate(ids) if tokenizer.decode(token) == "'.")
-    options = {"table": pd.DataFrame({"text": [text]}), "template": before + "{statement}. It is:"}
+    template = before.replace("{x}", "{{x}}") + "{statement}. It is:"
+    options = {"table": pd.DataFrame({"text": [text]}), "template": template}
     states, logits = alone(model, ids)
     own = extract(model, tokenizer, span="statement", **options)
     np.testing.assert_allclose(own["activations"][0], states[1:, stop], **CLOSE)
@@ -58,3 +61,30 @@ def test_the_tokenizer_has_the_traps_that_these_tests_rely_on():
     assert isinstance(tokenizer, transformers.PreTrainedTokenizerFast)
     assert tokenizer.pad_token is None
     assert tokenizer.tokenize("'.") == ["'."]
+
+
+@pytest.mark.parametrize(("family", "first"), [("llama", 1), ("bert", 0)])
+def test_a_decoders_mean_leaves_out_position_0(family, first, extract):
+    model, tokenizer = tiny.model(family), tiny.tokenizer("$A")
+    store = extract(model, tokenizer, pd.DataFrame({"text": TEXTS[:1]}), token="mean")
+    states = alone(model, tokenizer(TEXTS[0]).input_ids)[0]
+    np.testing.assert_allclose(store["activations"][0], states[1:, first:].mean(axis=1), **CLOSE)
+
+
+@pytest.mark.parametrize(("template", "before"), [("<s>{statement}", ""), (None, "<s>")])
+def test_a_written_bos_is_not_doubled(template, before, extract):
+    model = tiny.model("llama")
+    store = extract(model, table=pd.DataFrame({"text": [before + TEXTS[0]]}), template=template)
+    np.testing.assert_allclose(store["activations"][0], extract(model)["activations"][0], **CLOSE)
+
+
+def test_a_field_that_nothing_fills_is_refused(extract):
+    with pytest.raises(ProbestatsError, match=r"holds \{user\}.*write \{\{user\}\}"):
+        extract(tiny.model("llama"), template="Q: {user} A: {statement}")
+
+
+@pytest.mark.parametrize("write", [json.dumps, repr])
+def test_chat_messages_are_never_sent_as_their_json(write, extract):
+    table = pd.DataFrame({"text": [write([{"role": "user", "content": "Hi"}])]})
+    with pytest.raises(ProbestatsError, match="list of chat messages"):
+        extract(tiny.model("llama"), table=table, chat=True)

@@ -63,3 +63,21 @@ def test_logits_are_picked_afterwards_if_the_model_never_calls_its_head():
     (batch,) = runner.batches([[0, 5, 6]])
     logits = logits_at(runner.model, batch, np.array([1]))
     np.testing.assert_allclose(logits.log_softmax(-1), plain(network, [0, 5])[0][-1:], **CLOSE)
+
+
+def test_a_short_row_beside_a_long_one_keeps_its_rotary_frequencies(extract):
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [8.0] * 4}
+    model = tiny.model("phi3", original_max_position_embeddings=16, rope_parameters=rope)
+    batched, single = (extract(model, share_prefixes=False, batch_tokens=n) for n in (512, 1))
+    np.testing.assert_allclose(batched["activations"], single["activations"], **CLOSE)
+
+
+def test_logits_in_bfloat16_are_computed_in_float32():
+    network = tiny.model("llama").bfloat16()
+    model = Loading(TOKENIZER).load(network)
+    batch = next(Runner(model, batch_tokens=None, share_prefixes=False).batches([[0, 5, 6]]))
+    with model.evaluating():
+        expected = (
+            network.model(**batch.inputs)[0][0, -1].float() @ network.lm_head.weight.float().T
+        )
+        np.testing.assert_allclose(logits_at(model, batch, batch.ends)[0], expected, atol=1e-5)

@@ -71,3 +71,26 @@ def test_samples_equal_a_plain_loop_and_stop_at_the_end_of_the_line():
         (True, 2),
         (True, newline),
     }
+
+
+@pytest.mark.parametrize(
+    ("opening", "reply", "max_thinking", "expected"),
+    [
+        ("", "<think>\nHm.\n</think>\n\nIron\n", 99, ("Iron", True)),
+        ("<think>\n", "Hm.\n</think>Iron\n", 99, ("Iron", True)),
+        ("", "<think>\nHm, hm, hm.\n</think>Iron\n", 4, ("", False)),
+    ],
+)
+def test_the_answer_is_what_follows_the_thinking(
+    opening, reply, max_thinking, expected, monkeypatch
+):
+    tokenizer = tiny.tokenizer()
+    tokenizer.add_tokens(["<think>", "</think>"], special_tokens=True)
+    model = Loading(tokenizer).load(tiny.model("llama", vocab_size=len(tokenizer)))
+    script = iter(tokenizer.encode(reply, add_special_tokens=False))
+    monkeypatch.setattr(sampler, "draw", lambda *_: [next(script)])
+    reader = NextTokenReader(Runner(model, batch_tokens=None, share_prefixes=True))
+    with model.evaluating():
+        prompts = [tokenizer.encode("Fe?" + opening)]
+        [[sample]], _ = sampler.sample_answers(reader, prompts, [[None]], 8, None, max_thinking)
+    assert (sample.text, sample.ended) == expected

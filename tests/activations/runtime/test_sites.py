@@ -6,6 +6,8 @@ import tiny_models as tiny
 import torch
 from plain_runs import CLOSE
 
+from probestats.stores import ProbestatsError
+
 ADDITIVE = sorted(
     set(tiny.FAMILIES) - {"gemma2", "gemma3_text", "lfm2", "bert", "roberta", "distilbert"}
 )
@@ -43,3 +45,20 @@ def test_explicit_paths_name_blocks_and_modules(extract):
 
 def test_negative_layers_count_from_the_end(extract):
     assert extract(tiny.model("llama"), layers=[-1])["layer"].values.tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("granitemoehybrid", {"layer_types": ["attention"] * 3, "mamba_n_heads": 4}),
+        (
+            "gemma4_text",
+            {"enable_moe_block": True, "num_experts": 2, "top_k_experts": 1}
+            | {"moe_intermediate_size": 8, "vocab_size_per_layer_input": tiny.VOCABULARY},
+        ),
+    ],
+)
+def test_one_of_two_mlps_is_not_taken_for_the_whole(family, settings, extract, monkeypatch):
+    monkeypatch.setitem(tiny.FAMILIES, family, tiny.FAMILIES["llama"] | settings)
+    with pytest.raises(ProbestatsError, match="adds up several MLPs"):
+        extract(tiny.model(family), site="mlp")

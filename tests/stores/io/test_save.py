@@ -1,7 +1,8 @@
 import numpy as np
+import pytest
 import xarray as xr
 
-from probestats import stores
+from probestats import analysis, stores
 from probestats.core.schema import fingerprint
 
 
@@ -22,3 +23,25 @@ def test_saving_onto_the_store_being_read_keeps_its_values(small_store, saved):
     backwards = stores.open_store(saved).isel(statement=slice(None, None, -1))
     new = stores.save(backwards, saved, overwrite=True)
     np.testing.assert_array_equal(new["activations"][::-1], small_store["activations"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda store: store.assign_coords(layer=[0, 0]), "distinct whole numbers"),
+        (lambda store: store.assign_coords(layer=[0.5, 1]), "distinct whole numbers"),
+        (lambda store: store.transpose("layer", ...), "Use store.transpose"),
+        (
+            lambda store: xr.concat(
+                [store.isel(layer=[0]), store.isel(layer=[1], statement=slice(None, None, -1))],
+                "layer",
+                coords="different",
+                compat="equals",
+            ),
+            "same statements in the same order",
+        ),
+    ],
+)
+def test_a_store_whose_layers_or_rows_are_ambiguous_is_refused(change, message, small_store):
+    with pytest.raises(stores.ProbestatsError, match=message):
+        analysis.probe(change(small_store))

@@ -5,8 +5,9 @@ PACKAGES := core stores statements activations analysis report studies cli
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/probestats-bench
 PEERS := $(CACHE)/peers
 STORES := $(CACHE)/stores
+OLDEST := $(CACHE)/oldest
 
-.PHONY: setup demo test check audit bench scale data
+.PHONY: setup demo test test-oldest check audit bench scale data
 
 setup: $(READY)
 
@@ -20,6 +21,14 @@ demo: $(READY)
 
 test: check
 	$(BIN)/pytest -n 2
+
+# Tests with the lowest version that pyproject.toml allows of each library that users get.
+test-oldest:
+	test -x "$(OLDEST)/bin/python" || $(PYTHON) -m venv "$(OLDEST)"
+	sed '/^dev = /,$$d' pyproject.toml | grep -oE '"[^"]+>=[0-9.]+"' | \
+		sed -E '/setuptools/d; s/"//g; s/\[.*\]//; s/>=/==/' > "$(OLDEST)/pins.txt"
+	"$(OLDEST)/bin/python" -m pip install --quiet -c "$(OLDEST)/pins.txt" -e ".[extract,remote,dask,dev]"
+	"$(OLDEST)/bin/pytest" -n 2 -W ignore::DeprecationWarning $(ARGS)
 
 # mypy needs the folders under the name that they install as, so the checkout is linked there.
 check: $(READY)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import wraps
@@ -10,7 +11,15 @@ from typing import Any
 
 import probestats
 
+from ..core.files import check_apart
+
 Command = Callable[..., None]
+#: The parameters that name what a command writes, and what it reads.
+_OUTPUTS = ("output", "html", "directions")
+_INPUTS = (
+    *("store", "parts", "arrays", "data", "truth", "first", "second"),
+    *("outcomes", "probe", "p_ik", "direction", "shots"),
+)
 
 
 class Bundle:
@@ -60,6 +69,15 @@ class Family:
         return self.command(run)
 
 
+def _check_paths(values: dict[str, Any]) -> None:
+    """Refuse, for every command, an output that would replace one of its inputs."""
+    given = [values.get(name) for name in _INPUTS]
+    inputs = [one for value in given for one in (value if isinstance(value, list) else [value])]
+    # A source that is no file is a built-in name, which a store of that name does not hide.
+    inputs += [source for source in values.get("sources") or () if os.path.isfile(source)]
+    check_apart(map(values.get, _OUTPUTS), inputs)
+
+
 def _unbundled(function: Command) -> Command:
     """Return a function that has each bundle's fields as parameters, which is what Typer reads."""
     parameters: list[inspect.Parameter] = []
@@ -75,6 +93,7 @@ def _unbundled(function: Command) -> Command:
 
     @wraps(function)
     def command(**values: Any) -> None:
+        _check_paths(values)
         filled = {
             name: kind(**{option: values.pop(option) for option in options})
             for name, (kind, options) in bundles.items()

@@ -84,6 +84,7 @@ Groups = Annotated[
 ]
 Target = Annotated[str, column("The two-valued column to probe.")]
 Method = Annotated[str, Option(help=f"The probing method: {describe_methods()}.")]
+Standardize = Annotated[bool, Option("--standardize", help="Scale each feature to variance 1.")]
 Center = Annotated[
     str, Option(help="'dataset': each on its own mean. 'train': use training rows only.")
 ]

@@ -32,7 +32,7 @@ def note_contents(path: Path, store: "xr.Dataset") -> None:
 def emit(text: str, path: Path | None = None, overwrite: bool = False) -> None:
     """Write text to a file, or as UTF-8 to standard output."""
     if path is not None:
-        write_file(resolve(path), text.encode(), overwrite=overwrite)
+        write_file(resolve(path), text.encode(), overwrite=overwrite, kind="text")
         return
     shown = "\n".join(map(inert, text.split("\n"))) if sys.stdout.isatty() else text
     if not hasattr(sys.stdout, "buffer"):  # As in a notebook.
@@ -52,10 +52,10 @@ def emit_table(
     emit(render(table, format), path, overwrite)
 
 
-def check_file(path: Path | None, overwrite: bool) -> None:
+def check_file(path: Path | None, overwrite: bool, kind: str = "text") -> None:
     """Refuse an occupied output before the work starts, and not after it."""
     if path is not None:
-        check_free(resolve(path), overwrite)
+        check_free(resolve(path), overwrite, kind)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +19,18 @@ WORDS = ("interval", "estimand", "null")
 _SAMPLE = ("confidence_level", "unit", "n_groups", "n_statements")
 #: The names that every result has, which a user's column must not take.
 COMMON_NAMES = (*LEADING[:3], *WORDS, *_SAMPLE, "metric", "null_value")
+
+
+class Dataset(xr.Dataset):
+    """A result. It differs from xarray's Dataset only in that netCDF can hold its attributes."""
+
+    __slots__ = ()
+
+    def to_netcdf(self, *arguments: Any, **options: Any) -> Any:
+        """Write netCDF, with every attribute but plain text as JSON."""
+        attributes = json_attributes(self.attrs)
+        flat = {k: v if isinstance(v, str) else json.dumps(v) for k, v in attributes.items()}
+        return xr.Dataset(self.data_vars, self.coords, flat).to_netcdf(*arguments, **options)
 
 
 @dataclass(frozen=True)
@@ -74,7 +87,7 @@ def make_result(
         "parameters": dict(provenance.parameters),
         "caveats": list(dict.fromkeys(provenance.caveats)),
     }
-    return xr.Dataset(
+    return Dataset(
         {**variables, **(extras or {})},
         coords={"metric": list(metrics), **dims, **words, **provenance.coords},
         attrs=json_attributes(attributes),

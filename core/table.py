@@ -246,3 +246,14 @@ def _regroup(columns: Columns, units: list[str], defaults: list[str]) -> list[st
     elif units != ["group"]:
         columns.pop(GROUP_COLUMNS, None)
     return texts_or_defaults(joined, defaults)
+
+
+def with_commas(wanted: Iterable[Any], known: Iterable[Any]) -> list[Any]:
+    """Join again the parts of a known name that the command line has split at its commas."""
+    names, known = list(wanted), list(known)
+    for name in (name for name in known if isinstance(name, str) and "," in name):
+        parts = [part.strip() for part in name.split(",")]
+        for start in range(len(names)):
+            if names[start : start + len(parts)] == parts and not set(parts) <= set(known):
+                names[start : start + len(parts)] = [name]
+    return names

@@ -19,7 +19,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
         self.fault, self.ranges, self.token = lambda path: None, True, None
-        self.sent = []
+        self.sent, self.fault_headers = [], {}
 
     @property
     def bytes_sent(self):
@@ -37,7 +37,7 @@ class Handler(BaseHTTPRequestHandler):
         if server.token and self.headers["Authorization"] != f"Bearer {server.token}":
             fault = 401
         if isinstance(fault, int):
-            return self.answer(fault, b"<html>Sorry</html>")
+            return self.answer(fault, b"<html>Sorry</html>", server.fault_headers)
         if path.startswith(f"/api/{HUB_REPOSITORY}"):
             self.rfile.read(int(self.headers["Content-Length"] or 0))
             is_listing = "/paths-info/" in path or "/tree/" in path

@@ -14,7 +14,7 @@ from scipy.stats import entropy
 
 from ...core.errors import ProbestatsError, check_choice
 from ...core.text.messages import excerpt, listing
-from ...statements.questions.grading import GRADINGS, Grader, is_right, meaning, named_option
+from ...statements.questions.grading import Grader, is_right, meaning, named_option
 from ..runtime.models import Model
 from ..runtime.next_token import NextTokenReader
 from ..runtime.prefix_tree import common_prefix_length
@@ -102,8 +102,6 @@ class Asker:
     max_thinking: int
 
     def __post_init__(self) -> None:
-        if self.grading is not None and not callable(self.grading):
-            check_choice("grading", self.grading, GRADINGS)
         for name in ("max_tokens", "max_thinking"):
             if getattr(self, name) < 1:
                 raise ProbestatsError(f"{name} must be at least 1: got {getattr(self, name)}.")

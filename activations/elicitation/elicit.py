@@ -11,27 +11,28 @@ import xarray as xr
 
 from ...core.errors import ProbestatsError, check_choice, warn
 from ...core.files import PathLike, resolve
+from ...core.limits import check_limits
 from ...core.schema import Kind, json_attributes
 from ...core.text.messages import listing
-from ...statements.questions.grading import Grader, as_number
+from ...statements.questions.grading import GRADINGS, Grader, as_number
 from ...statements.readers.load import Sources
 from ...stores import open_store
 from ...stores.backends import local
+from .. import identity
 from ..parameters import documented
-from ..runtime import identity
+from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.models import Model
 from ..runtime.next_token import NextTokenReader
 from ..runtime.prompts import Prompter, TokenRule
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
-from ..runtime.runs import ChatOptions, for_run
 from ..runtime.sampler import MOST_THINKING
 from ..runtime.sites import choose_layers, find_blocks, site_modules
 from .asker import Asker, choose_templates
 from .job import Job
-from .modes import FORMATS, PIK, Choice, Mode, PTrue
-from .question_plan import QuestionPlan, Task, plan_questions
+from .modes import FORMATS, PIK, VARIANTS, Choice, Mode, PTrue
+from .question_plan import Condition, QuestionPlan, Task, plan_questions
 
 #: The modes, with the options that only some of them take.
 MODES = {
@@ -178,6 +179,8 @@ def elicit(
     given |= {"judged": judged, "variants": variants, "contexts": contexts}
     if idle := [k for k, value in given.items() if value is not None and k not in MODES[mode]]:
         raise ProbestatsError(f"The mode {mode!r} has no use for {listing(idle)}. Leave that out.")
+    check_limits(samples=samples, max_tokens=max_tokens, max_thinking=max_thinking)
+    _check_names(formats, variants, contexts, grading)
     plan = plan_questions(questions, shots, max_questions, rng)
     wording = choose_templates(templates)
     target = resolve(path)
@@ -229,6 +232,19 @@ def elicit(
     store = open_store(target)
     _warn_of_bad_prompts(store, loaded)
     return store
+
+
+def _check_names(formats: Any, variants: Any, contexts: Any, grading: Any) -> None:
+    """Refuse misspelt choices before the model is loaded."""
+    for option, given, known in (
+        ("A format", formats, FORMATS),
+        ("A variant", variants, VARIANTS),
+        ("grading", None if callable(grading) else grading, GRADINGS),
+    ):
+        for name in [given] if isinstance(given, str) else given or ():
+            check_choice(option, name, known)
+    for name in [contexts] if isinstance(contexts, str) else contexts or ():
+        Condition.named(name)
 
 
 def _check_answers(asker: Asker, plan: QuestionPlan) -> None:

@@ -22,8 +22,8 @@ from ...core.table import free_name
 from ...stores.backends import local
 from ...stores.io.checkpoint_writer import check_same_job, filling, job_fingerprint
 from ...stores.io.row_writer import StoreWriter
+from .. import identity
 from ..extraction.resume import WAYS_OUT
-from ..runtime import identity
 from ..runtime.recorder import Recorder
 from .asker import Asker
 from .modes import Mode, Row

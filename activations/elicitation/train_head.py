@@ -17,21 +17,23 @@ from sklearn.model_selection import GroupKFold
 from ...core.computation import differences
 from ...core.errors import ProbestatsError
 from ...core.files import PathLike, resolve
+from ...core.limits import check_limits
 from ...core.progress import progress_bar
 from ...core.schema import Kind, table_of
+from ...core.table import with_commas
 from ...core.text.messages import excerpt, listing
 from ...stores import open_store
 from ...stores.backends import local
 from ...stores.io.checkpoint_writer import filling, job_fingerprint
 from ...stores.io.open_store import check_complete
+from .. import identity
 from ..parameters import documented
-from ..runtime import identity
+from ..runs import for_run
 from ..runtime.batches import at_places
 from ..runtime.loading import Loading, ModelSource
 from ..runtime.prompts import Prompter, TokenRule
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
-from ..runtime.runs import for_run
 from ..runtime.sites import choose_layers, find_blocks
 from .job import answers_store
 
@@ -131,6 +133,7 @@ def train_head(
     source = store if isinstance(store, xr.Dataset) else open_store(store)
     check_complete(source)
     table, learned = _questions(source, train)
+    check_limits(epochs=epochs)
     if min(epochs, batch_size) < 1 or not 0 <= learning_rate < math.inf:
         raise ProbestatsError(
             "epochs and batch_size must be at least 1, and learning_rate 0 or more: got "
@@ -201,7 +204,9 @@ def _questions(store: xr.Dataset, train: Sequence[str] | None) -> tuple[pd.DataF
         raise ProbestatsError("A value head learns from a store that elicit made with mode='p_ik'.")
     table = table_of(store)
     known = list(table["dataset"].unique())
-    names = known if train is None else [train] if isinstance(train, str) else list(train)
+    names = (
+        known if train is None else [train] if isinstance(train, str) else with_commas(train, known)
+    )
     if unknown := [name for name in names if name not in known]:
         raise ProbestatsError(f"There is no data set {listing(unknown)}, only {listing(known)}.")
     learned = table["dataset"].isin(names) & (table["condition"] == "none")

@@ -23,15 +23,15 @@ from ...stores import open_store
 from ...stores.backends import local
 from ...stores.io import shards
 from ...stores.io.row_writer import StoreWriter
+from .. import identity
 from ..parameters import documented
-from ..runtime import identity
+from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.models import NO_SINK, Model
-from ..runtime.prompts import Prompt, Prompter, TokenRule
+from ..runtime.prompts import Prompt, Prompter, TokenRule, around_statement
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Reading, Runner
-from ..runtime.runs import ChatOptions, for_run
-from ..runtime.sites import choose_layers, find_blocks, site_modules
+from ..runtime.sites import check_site, choose_layers, find_blocks, site_modules
 from .resume import COMPUTED, WAYS_OUT, check_settings, merged_table
 
 #: About three times what bfloat16 rounding moves the activations of small models by.
@@ -147,11 +147,13 @@ def extract(
     first_row = rows[:1]
     rows, shard_record = (rows, None) if shard is None else shards.split(rows, shard)
     rule = TokenRule(token, span)
+    check_site(site, module)
+    around_statement(template)
     target = resolve(path)
     with local.locked(target):
         writer = None
+        local.check_replaceable(target, Kind.ACTIVATIONS, overwrite=True)
         if local.is_occupied(target):
-            local.check_replaceable(target, Kind.ACTIVATIONS, overwrite=True)
             writer = None if overwrite else StoreWriter(target)
         loading = Loading(tokenizer, revision, device, device_map, dtype, trust_remote_code)
         loaded = for_run(loading.load(model), target, overwrite, chat, chat_options)

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from ...core.errors import ProbestatsError
+from ...core.limits import check_limits
 from ...core.progress import progress_bar
 from ...core.table import as_table
 from ..parameters import documented
@@ -82,6 +83,7 @@ def likely(
     >>> table["label"].tolist()
     [1, 0, 1, 0]
     """
+    check_limits(n_texts=n_texts, max_tokens=max_tokens)
     loading = Loading(tokenizer, revision, device, device_map, dtype, trust_remote_code)
     loaded = loading.load(model)
     loaded.check_predicts("write")

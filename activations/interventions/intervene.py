@@ -14,6 +14,7 @@ import xarray as xr
 
 from ...core.errors import ProbestatsError, check_choice
 from ...core.files import PathLike, resolve
+from ...core.limits import check_limits
 from ...core.schema import Kind
 from ...core.text.messages import excerpt, spell_layers
 from ...statements.readers.load import Sources
@@ -21,11 +22,12 @@ from ...statements.readers.subsets import first_groups
 from ...stores import open_store
 from ...stores.backends import local
 from ...stores.io.checkpoint_writer import OutcomeWriter, filling, job_fingerprint
+from .. import identity
 from ..parameters import documented
-from ..runtime import identity
+from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
+from ..runtime.prompts import around_statement
 from ..runtime.runner import Runner
-from ..runtime.runs import ChatOptions, for_run
 from ..runtime.sites import choose_layers, find_blocks
 from .editor import Editor, checked
 from .session import Edit, Item
@@ -163,6 +165,8 @@ def intervene(
     check_choice("operation", operation, ("add", "project_out"))
     if not np.isfinite(strengths).all():
         raise ProbestatsError(f"strengths must be finite numbers: got {strengths}.")
+    check_limits(controls=sum(controls.values()) if isinstance(controls, Mapping) else controls)
+    around_statement(template)
     target = resolve(path)
     local.check_replaceable(target, Kind.OUTCOMES, overwrite=True)
     examples, rows = take_shots(labelled(table), shots, np.random.default_rng(rng))

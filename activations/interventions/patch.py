@@ -19,13 +19,14 @@ from ...statements.readers.subsets import first_groups
 from ...stores import open_store
 from ...stores.backends import local
 from ...stores.io.checkpoint_writer import OutcomeWriter, filling, job_fingerprint
+from .. import identity
 from ..parameters import documented
-from ..runtime import identity
+from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.models import Model
 from ..runtime.prefix_tree import common_prefix_length
+from ..runtime.prompts import around_statement
 from ..runtime.runner import Runner
-from ..runtime.runs import ChatOptions, for_run
 from ..runtime.sites import choose_layers, find_blocks
 from .editor import Editor, checked
 from .session import Item, Session
@@ -116,6 +117,7 @@ def patch(
     >>> patches["token"].values.tolist()
     ['changed', 'end ...', '+1 ...]
     """
+    around_statement(template)
     target = resolve(path)
     local.check_replaceable(target, Kind.PATCHES, overwrite=True)
     examples, rows = take_shots(labelled(table), shots, np.random.default_rng(rng))

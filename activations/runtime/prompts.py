@@ -36,6 +36,14 @@ class Prompt:
         return self.ids[: self.written[-1] + 1]
 
 
+def around_statement(template: str | None) -> list[str]:
+    """Return the text of a template before the statement, and after it."""
+    parts = _PLACEHOLDER.split(_MARKER if template is None else template)
+    if len(parts) != 2:
+        raise ProbestatsError(f"The template {excerpt(template)} must hold {_MARKER} exactly once.")
+    return parts
+
+
 class Prompter:
     """Tokenises statements in a template and chat format, after any (text, answer) shots."""
 
@@ -46,11 +54,7 @@ class Prompter:
         chat: bool = False,
         shots: Sequence[tuple[str, str]] = (),
     ) -> None:
-        parts = _PLACEHOLDER.split(_MARKER if template is None else template)
-        if len(parts) != 2:
-            raise ProbestatsError(
-                f"The template {excerpt(template)} must hold {_MARKER} exactly once."
-            )
+        parts = around_statement(template)
         if chat and not getattr(model.tokenizer, "chat_template", None):
             raise ProbestatsError(f"{model.name} has no chat template. Use template= instead.")
         self._model, self._chat, self._shots = model, chat, shots

@@ -63,11 +63,17 @@ def choose_layers(layers: int | Iterable[int] | None, depth: int) -> list[int]:
     return sorted({int(k) % depth for k in wanted})
 
 
+def check_site(site: str, module: str | None) -> None:
+    """Refuse an unknown site, or one that ``module`` would override."""
+    check_choice("site", site, _PATHS)
+    if module and site != "residual":
+        raise ProbestatsError("module= takes the place of site=. Leave one of them out.")
+
+
 def site_modules(
     blocks: list[torch.nn.Module], layers: list[int], site: str, module: str | None = None
 ) -> dict[int, torch.nn.Module]:
     """Return, for each layer, the module whose output is ``site`` or that lies at ``module``."""
-    check_choice("site", site, _PATHS)
     modules = {}
     for layer in layers:
         children = dict(blocks[layer].named_modules())

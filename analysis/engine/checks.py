@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ...core.errors import ProbestatsError
 from ...core.text.messages import excerpt
+from ..kernels.inference.means import Mean
 from ..kernels.inference.resampling import N_FOLDS
 from .sample import Sample, StoreSample
 
@@ -14,6 +17,8 @@ from .sample import Sample, StoreSample
 FEW_GROUPS, FEW_IN_CLASS = 12, 6
 LEAST_IN_CLASS = 3
 _UNLIKE_RATES = 0.1
+#: The level of the tests behind warnings, which must seldom fire on noise.
+FALSE_ALARMS = 0.002
 
 
 def require_groups(sample: Sample, what: str, rows: np.ndarray | None = None) -> None:
@@ -82,7 +87,13 @@ def require_probeable(sample: StoreSample) -> None:
     require_trainable(sample, what, sample.splits.train)
     require_centrable(sample)
     rates = np.bincount(sample.dataset_codes, sample.y) / np.bincount(sample.dataset_codes)
-    if np.ptp(rates) > _UNLIKE_RATES and not np.isin(rates, (0, 1)).all():
+    if np.ptp(rates) <= _UNLIKE_RATES or np.isin(rates, (0, 1)).all():
+        return
+    most, least = (
+        Mean.of(sample.y, sample.dataset_codes == code, sample.units)
+        for code in (rates.argmax(), rates.argmin())
+    )
+    if (most - least).pvalue() * math.comb(len(rates), 2) < FALSE_ALARMS:
         sample.caution(
             f"The pooled data sets have the target in {rates.min():.0%} to {rates.max():.0%} of "
             "their rows, so a probe can score well just by telling them apart. Probe them singly."

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ...core.errors import ProbestatsError
+from ...core.limits import check_limits
 from ...core.methods import describe_methods
 from ...core.text.docstrings import shared_parameters
 
@@ -22,6 +23,9 @@ fill_docstring = shared_parameters(
     target="The two-valued column to read from the activations. Rows where it is missing are "
     "left out. Of two words that are not truth values, the later in the alphabet counts as 1.",
     method=f"The kind of probe: {describe_methods()}. Or any scikit-learn classifier.",
+    standardize="Scale each feature to a variance of 1 before fitting, so that a few massive ones "
+    "cannot hide the rest. The scale uses no labels. Directions are still those of the stored "
+    "activations, and get no cone.",
     center='"train" subtracts the mean of the training rows, and so uses nothing of the test '
     'rows. "dataset" centres each data set on its own mean, as Marks and Tegmark do.',
     datasets="The names of the data sets to use; by default all.",
@@ -75,4 +79,5 @@ def resample_count(asked: int | None, default: int) -> int:
     """Return how many resamples to draw; 0 skips resampling."""
     if asked is not None and (not isinstance(asked, int | np.integer) or asked < 0):
         raise ProbestatsError(f"n_resamples must be a whole number, 0 or more: got {asked!r}.")
+    check_limits(n_resamples=asked)
     return default if asked is None else int(asked)

@@ -7,9 +7,9 @@ import math
 import os
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
+from multiprocessing.pool import AsyncResult, ThreadPool
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -19,6 +19,8 @@ from threadpoolctl import ThreadpoolController
 
 from ...core.errors import ProbestatsError
 from .cluster import Workers, connected, map_on_cluster
+from .massive import Massive, caution_about_massive, find_massive
+from .sample import StoreSample
 from .selected_activations import SelectedActivations
 
 _T = TypeVar("_T")
@@ -42,17 +44,37 @@ _WHOLE = Footprint(4, False)
 
 def map_layers(
     function: Callable[[Any], _T],
-    activations: SelectedActivations,
+    sample: StoreSample,
     workers: Workers = None,
     memory: float | None = None,
     footprint: Footprint = _WHOLE,
+    *,
+    scaled: bool = False,
 ) -> list[_T]:
     """Apply ``function`` to each layer's (row, feature) activations, in order.
 
     ``function`` must draw no random numbers of its own, so that workers cannot change the answer,
-    and must change nothing outside itself, since a cluster runs a copy of it.
+    and must change nothing outside itself, since a cluster runs a copy of it. The sample is
+    cautioned about massive rows, and about massive features unless ``function`` has them scaled.
     """
     check_memory(memory)
+    watched = partial(_watched, function)
+    layers = _map(watched, sample.activations, workers, memory, footprint)
+    caution_about_massive(sample, [massive for massive, _ in layers], scaled)
+    return [value for _, value in layers]
+
+
+def _watched(function: Callable[[Any], _T], x: Any) -> tuple[Massive, _T]:
+    return find_massive(x), function(x)
+
+
+def _map(
+    function: Callable[[Any], _T],
+    activations: SelectedActivations,
+    workers: Workers,
+    memory: float | None,
+    footprint: Footprint,
+) -> list[_T]:
     layer_bytes = 8 * math.prod(activations.shape)
     run = partial(_run_layer, function, activations, layer_bytes, footprint, memory)
     with connected(workers) as given:
@@ -66,8 +88,17 @@ def map_layers(
     with _thread_pools().limit(limits=blas, user_api="blas"):
         if threads == 1:
             return [run(layer) for layer in activations.layers]
-        with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(run, activations.layers))
+        # After Ctrl-C, an executor would wait for the layers that are running. This pool does not.
+        with ThreadPool(threads) as pool:
+            pending = [pool.apply_async(run, (layer,)) for layer in activations.layers]
+            return [_awaited(task) for task in pending]
+
+
+def _awaited(task: AsyncResult[_T]) -> _T:
+    """Wait in short steps, since a signal does not always end a wait."""
+    while not task.ready():
+        task.wait(0.2)
+    return task.get()
 
 
 def check_memory(memory: float | None) -> None:

@@ -15,7 +15,7 @@ from ...core.computation import COMPUTATION
 from ...core.errors import ProbestatsError, warn
 from ...core.result import COMMON_NAMES, Provenance
 from ...core.schema import CORE_COLUMNS, IDENTITY, fingerprint
-from ...core.table import free_name
+from ...core.table import free_name, with_commas
 from ...core.text.messages import listing, spell_layers
 from ..kernels.inference.resampling import Splits, cross_validation
 from ..kernels.inference.scores import Scorer
@@ -94,9 +94,7 @@ class Sample:
 
     def union(self, entry: str | Sequence[str]) -> list[str]:
         """Return the data sets of a list, or of a name such as "cities+neg_cities"."""
-        if isinstance(entry, str) and entry not in self.datasets:
-            entry = entry.split("+")
-        return list(dict.fromkeys(known_datasets(entry, self.datasets)))
+        return union_of(entry, self.datasets)
 
     def scorer(self, rows: np.ndarray | None = None) -> Scorer:
         """Return what scores predictions of the target, in a mask of rows or in all."""
@@ -196,9 +194,16 @@ class StoreSample(Sample):
         return super()._options() | ({"center": self.center} if self.center else {})
 
 
+def union_of(entry: str | Sequence[str], available: list[str]) -> list[str]:
+    """Return the data sets of a list, or of a name such as "cities+neg_cities"."""
+    if isinstance(entry, str) and entry not in available:
+        entry = entry.split("+")
+    return list(dict.fromkeys(known_datasets(entry, available)))
+
+
 def known_datasets(wanted: Names, available: list[str]) -> list[str]:
     """Return the data sets that were asked for, by default all, and refuse unknown ones."""
-    names = available if wanted is None else as_list(wanted)
+    names = available if wanted is None else with_commas(as_list(wanted), available)
     unknown = [name for name in names if name not in available]
     if unknown or not names:
         raise ProbestatsError(

@@ -45,7 +45,7 @@ def select(
         check_choice("center", center, ("train", "dataset"))
     table = table_of(opened)
     table["dataset"] = table["dataset"].map(as_text)
-    table = table[table["dataset"].isin(known_datasets(datasets, list(table["dataset"].unique())))]
+    table = table[table["dataset"].isin(known_datasets(datasets, datasets_of(opened)))]
     seed = as_seed(rng)
 
     labels = None if target is None else Target.of_column(target, columns.column(table, target))
@@ -136,6 +136,11 @@ def as_store(store: Store) -> xr.Dataset:
     check_activations(opened)
     check_complete(opened)
     return opened
+
+
+def datasets_of(store: xr.Dataset) -> list[str]:
+    """Return the names of a store's data sets, in its order."""
+    return [as_text(name) for name in pd.unique(store["dataset"].to_numpy())]
 
 
 def known_layers(wanted: Layers, available: list[int]) -> list[int]:

@@ -51,6 +51,8 @@ class SelectedActivations:
         index = slice(rows[0], rows[-1] + 1) if unbroken else rows
         x = self.store["activations"].variable[index, position].to_numpy()
         advice = "Remove or recompute it."
+        if np.isnan(x[np.isnan(x[:, 0])]).all(axis=1).any():
+            advice = "It has no values at all; store.where() needs drop=True to leave rows out."
         check_finite(x[:, None], [layer], self.texts[part], advice, first_row=part.start or 0)
         return x
 

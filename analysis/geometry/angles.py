@@ -99,7 +99,7 @@ class AnglePlan:
     ) -> dict[str, Metric]:
         """Return metrics over (layer, pair); each kind of test is adjusted over all of them."""
         footprint = STREAMING if self._halves is None else FACTORISING
-        layers = map_layers(self.run_layer, self.sample.activations, workers, memory, footprint)
+        layers = map_layers(self.run_layer, self.sample, workers, memory, footprint)
         corrected = [layer.corrected for layer in layers]
         self.sample.caution_about_layers(
             [any(cosine.ratio is None for cosine in row) for row in corrected],

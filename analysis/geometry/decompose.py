@@ -101,9 +101,7 @@ def decompose(
         store, datasets, layers, groups, confidence_level, rng, target=target, complete=[by]
     )
     plan = DecompositionPlan(sample, by, topic)
-    return plan.result(
-        map_layers(plan.run_layer, sample.activations, workers, memory, STREAMING), shared_above
-    )
+    return plan.result(map_layers(plan.run_layer, sample, workers, memory, STREAMING), shared_above)
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def pca(
     """
     sample = select(store, datasets, layers, groups, confidence_level, rng, center=center)
     plan = ComponentPlan.make(sample, basis, n_components)
-    return plan.result(map_layers(plan.run_layer, sample.activations, workers, memory, STREAMING))
+    return plan.result(map_layers(plan.run_layer, sample, workers, memory, STREAMING))
 
 
 @dataclass(frozen=True)

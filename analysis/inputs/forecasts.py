@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...core.errors import ProbestatsError
 from ..engine.options import Names, as_list
 from .outcomes import Outcomes
 from .prediction_layouts import RIGHT_ANSWERS, USUAL_COLUMNS, Layout, one_row_per_option, recognise
@@ -68,6 +69,11 @@ class Forecasts:
             split += ", " * bool(number) + predictions.words(name).replace("", "(missing)")
         asked = pd.Series("", index=predictions.table.index)
         if predictions.origin.get("mode") == "choice":
+            if options not in (None, "question_id"):
+                raise ProbestatsError(
+                    "This store says itself which rows are one question's options. Leave "
+                    "options= (--options) out."
+                )
             asked = predictions.words("question_id").mask(
                 predictions.words("format") == "true_false", ""
             )

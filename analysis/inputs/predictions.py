@@ -15,7 +15,7 @@ from ...core.cells import as_text, is_blank, stray_letter, truth_value
 from ...core.errors import ProbestatsError
 from ...core.numbers import GAPS, could_be_thousands, doubtful_number, parse_numbers
 from ...core.schema import UNLABELLED, table_of
-from ...core.table import find_column, header_key
+from ...core.table import find_column, header_key, with_commas
 from ...core.text.messages import excerpt, listing
 from ...statements.readers.files import read_cells
 from ...statements.readers.grids import Header
@@ -115,7 +115,8 @@ class Predictions:
         """Return the rows of the named data sets; by default all."""
         if datasets is None:
             return self
-        wanted, known = np.atleast_1d(datasets).tolist(), self.table["dataset"]
+        known = self.table["dataset"]
+        wanted = with_commas(np.atleast_1d(datasets).tolist(), known.unique())
         if not wanted or set(wanted) - set(known):
             raise ProbestatsError(
                 f"datasets cannot be {listing(wanted) or 'empty'}. "

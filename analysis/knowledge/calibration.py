@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ...core.errors import ProbestatsError
+from ...core.limits import check_limits
 from ...core.result import Metric, make_result
 from ...core.text.messages import excerpt
 from ..engine.checks import require_groups
@@ -136,6 +137,7 @@ def calibration(
     """
     rows = Forecasts.read(data, probability, outcome, options, by, datasets)
     n_draws = resample_count(n_resamples, enough_draws(len(rows.order)))
+    check_limits(n_bins=n_bins)
     if n_bins < 1 or n_draws < 100 or not 0 <= threshold < 1:
         raise ProbestatsError(
             "n_bins must be at least 1, n_resamples at least 100, and threshold from 0 to below 1: "

@@ -100,6 +100,8 @@ def compare_predictors(
             predictions.assign(truth_probe=scored["score"].to_numpy()[:, 0]),
             ["truth_probe"],
         )
+    elif layer is not None:
+        raise ProbestatsError("layer= (--layer) is that of a probe. Pass probe= (--probe) too.")
     predictions = predictions.of(datasets).plain()
     if p_ik is not None:
         other = read_p_ik(p_ik)

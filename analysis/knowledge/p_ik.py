@@ -14,6 +14,7 @@ from scipy.special import expit
 from ...core.errors import ProbestatsError
 from ...core.result import Metric, make_result
 from ...core.schema import UNLABELLED
+from ...core.table import with_commas
 from ...core.text.messages import excerpt
 from ..engine.checks import FEW_IN_CLASS, class_counts, require_groups
 from ..engine.cluster import Workers
@@ -100,7 +101,7 @@ def p_ik(
     >>> analysis.summary(chosen)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
       metric  estimate  ci_low  ci_high
     0  auroc      1.00    0.88     1.00
-    1  brier      0.01    0.00     0.06
+    1  brier      0.01    0.00     0.09
     """
     sample = select(store, datasets, layers, groups, confidence_level, rng)
     return run_p_ik(sample, target, train, workers, memory).result()
@@ -137,6 +138,7 @@ def run_p_ik(
     sample = sample.with_target(Target(target, knows, ("unknown", "known")))
     names = sample.datasets
     entries = [names, *names] if train is None else [train] if isinstance(train, str) else train
+    entries = with_commas(entries, names)
     if not entries:
         raise ProbestatsError("train must name a data set, or be left out.")
     trains = {"+".join(u): sample.mask(u) & usable for u in map(sample.union, entries)}
@@ -154,7 +156,7 @@ def run_p_ik(
         if not (sample.splits.train & rows).any(axis=1).all():
             raise ProbestatsError(f"{excerpt(name)} has too few groups to hold a fold out.")
     fit = partial(_fit_layer, shares=shares, trains=list(trains.values()), splits=sample.splits)
-    layers = map_layers(fit, sample.activations, workers, memory, FACTORISING)
+    layers = map_layers(fit, sample, workers, memory, FACTORISING)
     return KnowledgeRun(sample, shares, list(trains), tests, layers)
 
 

@@ -90,7 +90,7 @@ def erase(
     chosen = Method.of(method)
     sample = chosen.learnable(sample)
     plan = ErasurePlan(sample, chosen, names)
-    return plan.result(map_layers(plan.run_layer, sample.activations, workers, memory, FACTORISING))
+    return plan.result(map_layers(plan.run_layer, sample, workers, memory, FACTORISING))
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from ..engine.sample import StoreSample
 from ..estimators import FAULTS, Design, LinearProbe
 from ..kernels.learners.base import Learner
 from ..kernels.learners.sklearn_adapter import ForeignEstimator
+from ..kernels.learners.standardized import Standardized
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,10 @@ class Method:
 
     estimator: Any
     traits: Traits
+    standardize: bool = False
 
     @classmethod
-    def of(cls, method: Any) -> Method:
+    def of(cls, method: Any, standardize: bool = False) -> Method:
         """Resolve a name or a scikit-learn classifier."""
         if isinstance(method, str):
             check_choice("method", method, METHODS)
@@ -42,20 +44,25 @@ class Method:
                 f"classifier: got {method!r}."
             )
         kind = type(method).__name__
-        traits = getattr(
-            method, "_traits", Traits(kind, kind, "your own classifier", n_shuffles=20)
-        )
-        # A user's subclass can do what its parent can, under its own name.
-        return cls(method, traits if traits.estimator == kind else replace(traits, name=kind))
+        traits = Traits(kind, kind, "your own classifier", n_shuffles=20)
+        if _has_learner(method):
+            # A user's subclass can do what its parent can, under its own name.
+            traits = getattr(method, "_traits", traits)
+            traits = traits if traits.estimator == kind else replace(traits, name=kind)
+        if standardize:
+            # Resamples keep the scale, so they would understate how the direction varies.
+            traits = replace(traits, streams=False, unbiased_direction=False, has_cone=False)
+        return cls(method, traits, standardize)
 
     @property
     def footprint(self) -> Footprint:
         """What one layer takes of memory."""
         return STREAMING if self.traits.streams else FACTORISING
 
-    def record(self) -> dict[str, str]:
+    def record(self) -> dict[str, Any]:
         """Return the parameters that a result keeps."""
-        return {"method": self.traits.name, "estimator": " ".join(repr(self.estimator).split())}
+        named = {"method": self.traits.name, "estimator": " ".join(repr(self.estimator).split())}
+        return {**named, "standardize": True} if self.standardize else named
 
     def learnable(self, sample: StoreSample, masks: Sequence[np.ndarray] = ()) -> StoreSample:
         """Undo a centring that would erase what the method learns from any mask, or from all rows.
@@ -77,9 +84,12 @@ class Method:
 
     def bind(self, sample: StoreSample, rows: np.ndarray | None = None) -> Callable[[Any], Learner]:
         """Return a function from the activations of ``rows`` (by default all) to a learner."""
-        rows = np.ones(len(sample.y), dtype=bool) if rows is None else rows
+        make = self._bind(sample, np.ones(len(sample.y), dtype=bool) if rows is None else rows)
+        return partial(Standardized, make=make) if self.standardize else make
+
+    def _bind(self, sample: StoreSample, rows: np.ndarray) -> Callable[[Any], Learner]:
         splits, datasets = sample.splits.within(rows), sample.dataset_codes[rows]
-        if not isinstance(self.estimator, LinearProbe):
+        if not _has_learner(self.estimator):
             return lambda x: ForeignEstimator(x, splits, self.estimator, sample.seed or 0)
         negated = pairs = None
         if self.traits.needs_negations or self.traits.needs_pairs:
@@ -94,6 +104,14 @@ class Method:
             cells = np.unique(sample.units.codes[rows], axis=0, return_inverse=True)[1]
             pairs = _contrast_pairs(cells, datasets, sample.y[rows], negated)
         return partial(self.estimator._learner, design=Design(splits, datasets, negated, pairs))
+
+
+def _has_learner(estimator: Any) -> bool:
+    """Say whether our kernels compute what it does: a subclass may fit or score in its own way."""
+    return isinstance(estimator, LinearProbe) and all(
+        getattr(type(estimator), name) is getattr(LinearProbe, name)
+        for name in ("fit", "decision_function")
+    )
 
 
 def note_faults(sample: StoreSample, details: list[dict[str, np.ndarray]]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ...core.result import make_result
-from ..engine.checks import require_probeable
+from ..engine.checks import FALSE_ALARMS, require_probeable
 from ..engine.cluster import Workers
 from ..engine.metrics import FOLD_PROBES, score_metrics, side_estimate
 from ..engine.options import Layers, Names, Seed, Store, as_list, fill_docstring, resample_count
@@ -35,6 +35,7 @@ def probe(
     *,
     target: str = "label",
     method: Any = "mass_mean",
+    standardize: bool = False,
     datasets: Names = None,
     layers: Layers = None,
     groups: Names = "group",
@@ -53,7 +54,7 @@ def probe(
 
     Parameters
     ----------
-    {store, target, method}
+    {store, target, method, standardize}
     datasets
         The names of the data sets to use; by default all. Several are pooled into one probe.
     {layers, groups, center}
@@ -102,7 +103,7 @@ def probe(
     1     14      0.94    0.84     0.98
     2     20      0.93    0.83     0.98
     """
-    chosen = Method.of(method)
+    chosen = Method.of(method, standardize)
     n_resamples = resample_count(n_resamples, chosen.traits.n_resamples)
     sample = select(
         store, datasets, layers, groups, confidence_level, rng, target=target, center=center
@@ -140,7 +141,12 @@ def run_probe(
         plan = replace(plan, permuted=permuted)
     bind = method.bind(sample)
     layers = map_layers(
-        lambda x: probe_layer(bind(x), plan), sample.activations, workers, memory, method.footprint
+        lambda x: probe_layer(bind(x), plan),
+        sample,
+        workers,
+        memory,
+        method.footprint,
+        scaled=method.standardize,
     )
     return ProbeRun(sample, method, plan, layers, n_resamples)
 
@@ -171,8 +177,9 @@ class ProbeRun:
             "the probe gives every statement the same score, because the activations are "
             "constant or the class means are equal.",
         )
+        sure = 1 - FALSE_ALARMS / len(self.layers)
         sample.caution_about_layers(
-            further["auroc"]["band_high"] < CHANCE,
+            [layer.scores["auroc"].interval(sure)[1] < CHANCE for layer in self.layers],
             "the held-out AUROC is below chance, so the groups are not independent. This happens "
             "when a word is in a true statement of one group and a false one of another; scores "
             "in other layers are then too low as well. Put such statements into one group.",
@@ -244,9 +251,11 @@ class ProbeRun:
                 f"significant. {cause}; n_resamples=0 uses the score test instead."
             )
         both = ", or the score test if it is weaker" * self._shuffles_inside
+        sample = self.sample
+        within = any(sample.target.varies(sample.mask(name)) for name in sample.datasets)
         return (
-            "within each data set, labels are unrelated to the activations (permutation with "
-            f"refits and max-T over layers{both})"
+            f"{'within each data set' if within else 'across the data sets'}, labels are unrelated "
+            f"to the activations (permutation with refits and max-T over layers{both})"
         )
 
     def _directions(self) -> dict[str, Any]:

@@ -10,9 +10,10 @@ import xarray as xr
 from ..engine.cluster import Workers
 from ..engine.options import Layers, Names, Seed, Store, fill_docstring, resample_count
 from ..engine.parallel import map_layers
-from ..engine.select import select
+from ..engine.sample import known_datasets
+from ..engine.select import as_store, datasets_of, select
 from .method import Method
-from .transfer_plan import TransferPlan
+from .transfer_plan import TransferPlan, named_datasets
 
 
 @fill_docstring
@@ -23,6 +24,7 @@ def transfer(
     test: Names = None,
     target: str = "label",
     method: Any = "mass_mean",
+    standardize: bool = False,
     datasets: Names = None,
     layers: Layers = None,
     groups: Names = "group",
@@ -49,7 +51,7 @@ def transfer(
         and may be written, "cities+neg_cities".
     test
         Data sets; by default all that have both classes.
-    {target, method, datasets, layers, groups, center}
+    {target, method, standardize, datasets, layers, groups, center}
     hold_out_groups
         False is the paper's protocol: train on all rows even if the test set holds their twins.
         A test set that is itself trained on is always cross-validated.
@@ -90,14 +92,19 @@ def transfer(
     >>> cell = result.sel(metric="auroc", layer=20)
     >>> analysis.summary(cell)[["test", "estimate", "ci_low", "ci_high"]].round(2)
              test  estimate  ci_low  ci_high
-    0      cities      0.94    0.83     0.99
-    1  neg_cities      0.17    0.10     0.28
+    0      cities      0.93    0.83     0.98
+    1  neg_cities      0.18    0.11     0.29
     """
-    chosen = Method.of(method)
+    chosen = Method.of(method, standardize)
     n_shuffles = resample_count(n_resamples, chosen.traits.n_shuffles)
+    store = as_store(store)
+    available = known_datasets(datasets, datasets_of(store))
+    datasets = named_datasets(train, test, available)
     sample = select(
         store, datasets, layers, groups, confidence_level, rng, target=target, center=center
     )
     plan = TransferPlan.make(sample, chosen, train, test, hold_out_groups, n_shuffles)
-    fitted = map_layers(plan.run_layer, plan.sample.activations, workers, memory, chosen.footprint)
+    fitted = map_layers(
+        plan.run_layer, plan.sample, workers, memory, chosen.footprint, scaled=standardize
+    )
     return plan.result(fitted)

@@ -11,11 +11,12 @@ import xarray as xr
 
 from ...core.errors import ProbestatsError
 from ...core.result import Metric, make_result
+from ...core.table import with_commas
 from ...core.text.messages import excerpt
 from ..engine.checks import require_centrable, require_classes, require_trainable
 from ..engine.metrics import RETRAINED, expected_scores, side_estimate
 from ..engine.options import Names, as_list
-from ..engine.sample import StoreSample
+from ..engine.sample import StoreSample, union_of
 from ..kernels.inference.multiplicity import holm
 from ..kernels.inference.resampling import jackknife_within
 from ..kernels.inference.retraining import Retrained, TrainingBlocks, retrained
@@ -104,10 +105,10 @@ class TransferPlan:
             require_centrable(sample)
             sample.caution("Data sets with one class only cannot be scored alone, and were not.")
         default = mixed or sample.datasets
-        unions = [sample.union(entry) for entry in _listed(train, default)]
+        unions = [sample.union(entry) for entry in _listed(train, default, sample.datasets)]
         trains = {"+".join(union): sample.mask(union) for union in unions}
         sample = method.learnable(sample, list(trains.values()))
-        tests = {name: sample.mask(name) for name in _listed(test, default)}
+        tests = {name: sample.mask(name) for name in _listed(test, default, sample.datasets)}
         for name, rows in (trains | tests).items():
             require_classes(sample, excerpt(name), rows)
         overlap = sample.units.link if hold_out_groups else lambda a, b: (a & b).any()
@@ -196,8 +197,14 @@ def _central_range(scorer: Scorer, scores: np.ndarray, level: float) -> np.ndarr
     return np.asarray(np.quantile(scorer.values(scores), shares, axis=1, method="weibull"))
 
 
-def _listed(given: Any, default: list[str]) -> list[Any]:
-    names = default if given is None else as_list(given)
+def named_datasets(train: Any, test: Names, available: list[str]) -> list[str]:
+    """Return the data sets that ``train`` and ``test`` use."""
+    entries = [*_listed(train, available, available), *_listed(test, available, available)]
+    return [name for entry in entries for name in union_of(entry, available)]
+
+
+def _listed(given: Any, default: list[str], available: list[str]) -> list[Any]:
+    names = default if given is None else with_commas(as_list(given), available)
     if not names:
         raise ProbestatsError("train and test must each name a data set, or be left out.")
     return names

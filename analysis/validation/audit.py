@@ -13,6 +13,7 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from ...core.errors import ProbestatsError, ProbestatsWarning, check_choice, warn
+from ...core.limits import check_limits
 from ...core.progress import progress_bar
 from ...core.text.messages import listing
 from ..engine.options import Layers, Names, Seed, Store, as_list, as_seed, fill_docstring
@@ -99,6 +100,7 @@ def audit(
     for option, names, known in (("checks", checks, CHECKS), ("worlds", worlds, WORLDS)):
         for name in as_list(names):
             check_choice(option, name, known)
+    check_limits(trials=trials)
     if trials is not None and trials < 1:
         raise ProbestatsError(f"trials must be at least 1: got {trials}.")
     seed, wanted = as_seed(rng), as_list(checks) or list(CHECKS)

@@ -21,6 +21,7 @@ def probe(
     *,
     target: o.Target = "label",
     method: o.Method = "mass_mean",
+    standardize: o.Standardize = False,
     center: o.Center = "train",
     n_resamples: o.Resamples = None,
     directions: Annotated[
@@ -31,11 +32,12 @@ def probe(
     outputs: Outputs,
 ) -> None:
     """Held-out accuracy and AUROC of a linear probe, by layer."""
-    check_file(directions, outputs.overwrite)
+    check_file(directions, outputs.overwrite, ".safetensors")
     result = probestats.analysis.probe(
         store,
         target=target,
         method=method,
+        standardize=standardize,
         center=center,
         n_resamples=n_resamples,
         **selection,
@@ -56,6 +58,7 @@ def transfer(
     test: Annotated[list[str] | None, o.names("Data sets. By default all.")] = None,
     target: o.Target = "label",
     method: o.Method = "mass_mean",
+    standardize: o.Standardize = False,
     center: o.Center = "dataset",
     hold_out_groups: Annotated[
         bool, Option(help="Keep the twins of test rows out of training.")

@@ -51,9 +51,23 @@ def power(
     """
     analysis, pilot = probestats.analysis, probestats.stores.open_store(store)
     options = {"target": target, "rng": rng, **selection}
-    if "activations" in pilot and against:
+    if against and method != "mass_mean":
+        raise BadParameter("A cosine has no probing method.", param_hint="--method")
+    if "activations" not in pilot:
+        if (selection, target, method, against, rng) != (
+            Selection(),
+            "label",
+            "mass_mean",
+            None,
+            0,
+        ):
+            raise BadParameter(
+                "A saved result takes only --width, --power, --effect, --metric and --format. For "
+                "the other options, give the store of activations."
+            )
+    elif against:
         pilot = analysis.cosine(pilot, against=against, **options)
-    elif "activations" in pilot:
+    else:
         pilot = analysis.probe(pilot, method=method, n_resamples=0, baselines=False, **options)
     show(analysis.power(pilot, metric=metric, width=width, power=power, effect=effect), format)
 

@@ -28,7 +28,8 @@ def inert(text: object) -> str:
     """Spell out control characters, so that text cannot drive a terminal or reorder a line."""
     return "".join(
         repr(character)[1:-1]
-        if unicodedata.category(character) == "Cc" or character in "\u202d\u202e\u2066\u2067"
+        if unicodedata.category(character) in ("Cc", "Cs")
+        or character in "\u202d\u202e\u2066\u2067"
         else character
         for character in str(text)
     )

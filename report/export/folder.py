@@ -63,7 +63,8 @@ def check_folder(folder: Path, overwrite: bool) -> None:
             raise ProbestatsError(
                 f"{place} is a file or a store. Name another folder to export to."
             )
-    check_free(folder / _INDEX, overwrite)
+    for name in (_INDEX, "methods.txt", "methods.tex"):
+        check_free(folder / name, overwrite)
 
 
 def write(folder: Path, contents: Mapping[str, bytes], overwrite: bool) -> None:

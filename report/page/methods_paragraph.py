@@ -89,6 +89,7 @@ def _settings(result: xr.Dataset) -> str:
     words = [
         method_of(result.attrs),
         about_target(result, "target '{}'"),
+        "features scaled to unit variance" * bool(parameters.get("standardize")),
         _CENTRING.get(parameters.get("center", ""), ""),
         f"{resamples:,} resamples" if resamples else "",
         "twins of test statements allowed in training" * (not parameters.get("hold_out_groups", 1)),

@@ -130,7 +130,7 @@ def write(
 def check_page(path: Path, overwrite: bool) -> bool:
     """Refuse to replace any file but a report unasked; say whether it may be replaced."""
     may_replace = overwrite or _is_report(path)
-    check_free(path, may_replace)
+    check_free(path, may_replace, ".html")
     return may_replace
 
 

@@ -35,10 +35,11 @@ def build(context: Context) -> list[Section]:
 
 def _section(results: list[xr.Dataset], context: Context) -> Section:
     record = record_of(results[0])
-    shown = [result for result in results if not record.needs_whole or _is_whole(result)]
+    shown = [
+        result for result in results if _is_whole(result) or _can_show(record, result, context)
+    ]
     if not shown:
         record = Record(name=record.name, order=record.order)
-    # The figures go first, because they name what a selection from a result lacks.
     pictures = list(record.pictures(shown, context))
     return Section(
         record.name,
@@ -49,6 +50,18 @@ def _section(results: list[xr.Dataset], context: Context) -> Section:
         pictures,
         pd.DataFrame(record.overview(shown, context)),
     )
+
+
+def _can_show(record: Record, selection: xr.Dataset, context: Context) -> bool:
+    """Say whether a selection kept what the section reads. If not, it gets only its table."""
+    if record.needs_whole:
+        return False
+    try:
+        for part in (record.findings, record.overview, record.pictures):
+            list(part([selection], context))
+    except (LookupError, ValueError):
+        return False
+    return True
 
 
 def _is_whole(result: xr.Dataset) -> bool:

@@ -29,7 +29,9 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 def dataset_name(path: Path) -> str:
     """Return a file's name without its format's endings."""
-    return Path(path.name.removesuffix(".gz")).stem
+    stem = Path(path.name.removesuffix(".gz")).stem
+    # Python keeps a name's bytes that are not UTF-8 as surrogates, which nothing can store.
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), stem)
 
 
 def read_cells(

@@ -75,6 +75,11 @@ def locked(path: Path) -> Iterator[None]:
 
 def check_replaceable(path: Path, kind: str, overwrite: bool) -> None:
     """Refuse to replace anything unasked, and even when asked anything but a store of this kind."""
+    if Path.cwd().resolve().is_relative_to(path):
+        raise StoreError(
+            f"A store takes the place of its folder, and {path} is or holds the working folder. "
+            "Name a new one, such as run.zarr."
+        )
     if not is_occupied(path):
         return
     try:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import io
 import re
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from typing import Any, TypeVar
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import quote, urlsplit, urlunsplit
+from urllib.request import getproxies, proxy_bypass
 
 import tenacity
 
-from ...core.errors import StoreError
+from ...core.errors import StoreError, warn
 from ...core.urls import public
 from .source import Source
 
@@ -21,6 +24,8 @@ Options = Mapping[str, Any]
 
 _PAUSES = (0.3, 1.0, 3.0)
 _SECONDS_OF_SILENCE = 60
+#: The Hub counts requests in windows of 5 minutes.
+_LONGEST_WAIT = 330
 _PERMANENT = (FileNotFoundError, PermissionError, ImportError, ValueError, TypeError)
 _T = TypeVar("_T")
 
@@ -55,7 +60,7 @@ class _Remote:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_transient),
             stop=tenacity.stop_after_attempt(len(_PAUSES) + 1),
-            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
+            wait=_pause,
             reraise=True,
         )
         try:
@@ -105,22 +110,51 @@ class RemoteFile(_Remote):
             raise StoreError(f"There is no store at {self.name}: it was not found.") from None
 
 
+def _pause(attempt: tenacity.RetryCallState) -> float:
+    asked = _asked_wait(attempt.outcome and attempt.outcome.exception())
+    if asked > max(_PAUSES):
+        warn("The server limits its requests, so reading pauses until it allows more.")
+    return min(max(asked, _PAUSES[min(attempt.attempt_number, len(_PAUSES)) - 1]), _LONGEST_WAIT)
+
+
+def _asked_wait(error: object) -> float:
+    """Return the seconds that a refusal's Retry-After, or the Hub's RateLimit, says to wait."""
+    headers = getattr(getattr(error, "response", error), "headers", None) or {}
+    after = headers.get("Retry-After", "").strip()
+    if after.isdecimal():
+        return float(after)
+    if day := parsedate_tz(after):
+        return max(mktime_tz(day) - time.time(), 0)
+    reset = re.search(r"\br=0\b.*?\bt=(\d+)", headers.get("RateLimit", ""))
+    return float(reset[1]) if reset else 0.0
+
+
+def _status(error: object) -> Any:
+    """Return the HTTP status of an error from aiohttp or from huggingface_hub, if it has one."""
+    return getattr(getattr(error, "response", None), "status_code", getattr(error, "status", None))
+
+
 def _is_transient(error: BaseException) -> bool:
     """Say whether a request that failed in this way may succeed if it is made again."""
-    status = getattr(error, "status", None)
+    status = _status(error)
     if isinstance(status, int) and 400 <= status < 500:
-        return status in (408, 429)
+        return status in (408, 429) and _asked_wait(error) <= _LONGEST_WAIT
     # tenacity also offers Ctrl-C for a retry, and that is no Exception.
     return isinstance(error, Exception) and not isinstance(error, _PERMANENT)
 
 
 def _unreachable(what: str, error: Exception) -> Unreachable:
-    status = getattr(error, "status", None)
+    status = _status(error)
     cause = f"HTTP {status}" if status else f"{type(error).__name__}: {error}"
     # The back ends quote the whole URL, signature and all.
     cause = re.sub(r"https?://\S+", lambda url: public(url[0]), cause)
     denied = isinstance(error, PermissionError) or status in (401, 403)
     advice = "your credentials" if denied else "the connection, and try again"
+    if status == 429:
+        return Unreachable(
+            f"{what} could not be fetched (HTTP 429): the server limits its requests. Try again "
+            "later, log in, or keep what is read with cache= (--cache)."
+        )
     return Unreachable(
         f"{what} could not be fetched ({cause[:200]}). Check the address and {advice}."
     )
@@ -138,9 +172,17 @@ class _Http:
             ),
             **options.get("client_kwargs", {}),
         }
-        self._url = url
+        # Only what a URL cannot hold is quoted: to decode %2F would change what was signed.
+        self._url = quote(url, safe="%/:?#[]@!$&'()*+,;=")
         self._headers = options.get("headers", {})
-        self._fs = fsspec.filesystem("http", **{**options, "client_kwargs": session})
+        if any(name.lower() == "authorization" for name in self._headers):
+            # aiohttp refuses that header beside a login from netrc, so only proxies are taken.
+            parts = urlsplit(url)
+            proxy = None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+            session, options = session | {"trust_env": False}, {"proxy": proxy, **options}
+        self._fs = fsspec.filesystem(
+            "http", **{**options, "encoded": True, "client_kwargs": session}
+        )
 
     def read(self, key: str, limit: int) -> bytes:
         parts = urlsplit(self._url)
@@ -212,7 +254,16 @@ def _hub(url: str, options: Options) -> _Http:
     from huggingface_hub import HfFileSystem, get_token
 
     # A folder's URL is that of a web page, so ask for a file's below it.
-    address = HfFileSystem(**options).url(f"{url.rstrip('/')}/_").removesuffix("/_")
+    try:
+        address = HfFileSystem(**options).url(f"{url.rstrip('/')}/_").removesuffix("/_")
+    except OSError as error:
+        # It reports a repository that it may not see as an absent one.
+        if _status(error) in (401, 403) or _status(error.__cause__) in (401, 403):
+            raise Unreachable(
+                f"The Hub refuses {public(url)}: the repository is private or gated, or does not "
+                "exist. Log in with 'hf auth login', or set HF_TOKEN."
+            ) from None
+        raise
     token = get_token() if options.get("token") in (None, True) else options["token"]
     return _Http(address, {"headers": {"Authorization": f"Bearer {token}"} if token else {}})
 

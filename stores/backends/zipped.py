@@ -24,7 +24,7 @@ from .source import Source
 _MAX_DIRECTORY_BYTES = 2**27
 #: A member's header has 30 bytes, and then a name and extra fields of under 64 KiB each.
 _LONGEST_HEADER = 30 + 2 * 2**16
-_ESCAPING = re.compile(r"^/|^[A-Za-z]:|\\|(^|/)\.\.(/|$)")
+_ESCAPING = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError)
 _reading_directory = threading.Lock()
 
@@ -118,14 +118,15 @@ class _Archive:
                 f"{file.name} is not a store: it is no folder, and no zip or not a whole one. "
                 "If it was downloaded, download it again."
             ) from None
+        for member in self._zip.infolist():  # Some Windows tools write backslashes.
+            member.filename = member.filename.replace("\\", "/")
         _check_members(self._zip.infolist(), file.name)
+        self._members = {member.filename: member for member in self._zip.infolist()}
         self._stops = dict(spans)
         self._prefix = _store_folder(self._zip.namelist(), file.name)
 
     def read(self, key: str, limit: int) -> bytes | None:
-        try:
-            member = self._zip.getinfo(self._prefix + key)
-        except KeyError:
+        if (member := self._members.get(self._prefix + key)) is None:
             return None
         start = member.header_offset
         # Deflate lengthens what it cannot compress, by an eighth at most.

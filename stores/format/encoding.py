@@ -83,7 +83,7 @@ def decode_variable(layout: Layout, values: np.ndarray) -> xr.Variable:  # type:
     if "logical_type" in attributes:
         values = np.array(values.tolist(), dtype=attributes["logical_type"])
     elif values.dtype.kind == "O" and "missing_text" in attributes:
-        values[values == attributes["missing_text"]] = None
+        values[values == attributes["missing_text"]] = np.nan
     kept = {key: value for key, value in attributes.items() if key not in _OWN_ATTRIBUTES}
     return xr.Variable(layout.dims, values, kept)
 

@@ -61,7 +61,7 @@ def save_directions(probe: xr.Dataset, path: PathLike, *, overwrite: bool = Fals
     tensors = {name: np.ascontiguousarray(directions[name]) for name in _TENSORS}
     own = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": "directions"}
     content = serialise(tensors, {FORMAT: json.dumps(json_attributes(directions.attrs | own))})
-    write_file(resolve(path), content, overwrite=overwrite)
+    write_file(resolve(path), content, overwrite=overwrite, kind=".safetensors")
 
 
 def load_directions(source: Directions) -> xr.Dataset:

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 from xarray.core import indexing
 
+from ...core import result
 from ...core.errors import StoreError
 from ...core.files import PathLike, resolve
 from ...core.schema import CORE_COLUMNS, DIMS, Kind, kind_of
@@ -151,7 +152,8 @@ def assemble(
         for layout, variable in zip(layouts.values(), variables, strict=True):
             parts[layout.attributes["role"]][layout.attributes["variable"]] = variable
         attributes = {key: value for key, value in root["attributes"].items() if key != SEAL}
-        store = xr.Dataset(parts["data"], parts["coordinate"], attributes)
+        make = result.Dataset if attributes.get("kind") == Kind.RESULT else xr.Dataset
+        store = make(parts["data"], parts["coordinate"], attributes)
         if len(store.variables) < len(layouts):
             raise ValueError("two arrays have one name")
         if lazy is None:

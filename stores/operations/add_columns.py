@@ -35,8 +35,9 @@ def add_columns(
         The folder of a finished store of activations.
     table
         The new columns, as a DataFrame or a dictionary. With a ``text`` or ``statement`` column,
-        rows are matched by it, and statements that it leaves out get no value. Without, it has a
-        row for each statement, in the store's order. Names are put in lower case.
+        or the statements as its index, rows are matched by text, and statements that it leaves
+        out get no value. Without, it has a row for each statement, in the store's order. Names
+        are put in lower case.
     overwrite
         Replace columns of the same name, ``label`` included.
 
@@ -58,7 +59,13 @@ def add_columns(
         frame = pd.DataFrame(table)
     except (TypeError, ValueError) as error:
         raise ProbestatsError(f"The columns do not form a table ({error}).") from None
-    frame = frame.rename(columns=header_key).reset_index(drop=True)
+    frame = frame.rename(columns=header_key)
+    if frame.columns.intersection(TEXT_HEADERS).empty and _is_reordered(frame.index):
+        raise ProbestatsError(
+            "The table's index is out of order, so its rows may not be in the store's order. Use "
+            "sort_index() or reset_index(drop=True), or give a 'text' column to match them by."
+        )
+    labels, frame = frame.index, frame.reset_index(drop=True)
     if frame.columns.has_duplicates or "" in frame.columns:
         raise ProbestatsError(f"Each column needs a name of its own: got {listing(frame.columns)}.")
     target = resolve(path)
@@ -68,7 +75,10 @@ def add_columns(
             raise StoreError(f"{target} is unfinished or a shard. Resume or merge it first.")
         new = frame.drop(columns=list(TEXT_HEADERS), errors="ignore")
         _check_names(list(new), writer.store, overwrite)
-        rows = _matching_rows(frame, row_keys(writer.table).tolist())
+        texts = row_keys(writer.table).tolist()
+        if len(new.columns) == len(frame.columns) and labels.isin(texts).all():
+            frame = frame.assign(text=labels)
+        rows = _matching_rows(frame, texts)
         columns = {}
         for name in new:
             values = np.fromiter([*new[name].tolist(), None], dtype=object)[rows]
@@ -77,6 +87,11 @@ def add_columns(
             warn(f"{np.sum(rows < 0)} of the store's {len(rows)} statements were given no value.")
         writer.plan(pd.DataFrame({**dict(writer.table.items()), **columns}))
     return open_store(target)
+
+
+def _is_reordered(index: pd.Index) -> bool:
+    """Say whether row numbers were sorted or shuffled. Those of stacked tables repeat instead."""
+    return bool(index.dtype.kind in "iu" and index.is_unique and not index.is_monotonic_increasing)
 
 
 def _check_names(names: list[str], store: xr.Dataset, overwrite: bool) -> None:

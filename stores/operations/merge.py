@@ -12,7 +12,7 @@ import xarray as xr
 
 from ...core.computation import COMPUTATION, differences, joint_record
 from ...core.errors import ProbestatsError, StoreError
-from ...core.files import PathLike
+from ...core.files import PathLike, check_apart
 from ...core.schema import (
     FLOAT16_LAYERS,
     IDENTITY,
@@ -70,6 +70,7 @@ def merge(
     given = [stores] if isinstance(stores, str | os.PathLike | xr.Dataset) else list(stores)
     if not given:
         raise ProbestatsError("There is nothing to merge. Name the stores.")
+    check_apart([path], given)
     names = [
         f"store {number}" if isinstance(part, xr.Dataset) else locate(part).name
         for number, part in enumerate(given, start=1)

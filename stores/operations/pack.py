@@ -10,8 +10,9 @@ import numpy as np
 import xarray as xr
 
 from ...core.errors import ProbestatsError, warn
-from ...core.files import PathLike, check_free, resolve
+from ...core.files import PathLike, check_apart, check_free, resolve
 from ...core.schema import FLOAT16_LAYERS, Kind, kind_of
+from ...core.table import with_commas
 from ...core.text.messages import listing, spell_layers
 from ..backends import local
 from ..format.metadata import ROOT
@@ -68,6 +69,7 @@ def pack(
     target = resolve(path)
     if target.suffix.lower() != ".zip":
         raise ProbestatsError(f"A pack is a zip. Name it {target.with_suffix('.zip').name}.")
+    check_apart([target], [store])
     opened = store if isinstance(store, xr.Dataset) else open_store(store)
     check_complete(opened)
     if kind_of(opened) is Kind.ACTIVATIONS:
@@ -78,7 +80,7 @@ def pack(
             "Only activations can be packed in part or in float16. Leave those options out."
         )
     with local.locked(target), local.workspace(target) as scratch:
-        check_free(target, overwrite)
+        check_free(target, overwrite, ".zip")
         opened, read = _in_float16(opened) if float16 else (opened, None)
         scratch.mkdir()
         write_store(opened, scratch / "store", read)
@@ -95,6 +97,7 @@ def _subset(
             continue
         wanted = [given] if isinstance(given, str | int | np.integer) else list(given)
         present = dict.fromkeys(store[name].to_numpy().tolist())
+        wanted = with_commas(wanted, present)
         if not wanted or set(wanted) - set(present):
             absent = [value for value in wanted if value not in present]
             raise ProbestatsError(

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import inspect
 import json
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,17 @@ from .read_files import contents, listing_of
 from .step_kinds import Intervene
 from .study_file import STATEMENTS, Step, Study
 from .study_schema import Options, validate, with_keywords
+
+
+class _ModelWanted(Exception):
+    """Ends a rehearsal."""
+
+
+class _NoModel:
+    """A model's path that cannot be asked for."""
+
+    def __fspath__(self) -> str:
+        raise _ModelWanted
 
 
 class Job:
@@ -98,6 +111,20 @@ class Job:
         for method in self.methods:
             check_choice(f"{where}: a method", method, METHODS)
         self._inputs_digest()
+        if self._reader is not None:
+            self._rehearse()
+
+    def _rehearse(self) -> None:
+        """Call the step's function up to where it would load the model, for its own checks."""
+        function = _model_function(self.step.kind)
+        arguments = self._arguments(function, self._function_options)
+        with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+            try:
+                function(_NoModel(), self.table, Path(scratch, "store"), **arguments)
+            except _ModelWanted:
+                return
+            except ProbestatsError as error:
+                raise ProbestatsError(f"{self.step.where}: {error}") from None
 
     def run(self) -> None:
         """Start or resume the step, and stamp it."""

@@ -12,13 +12,15 @@ from typing import Any
 from pydantic import Field
 
 from ...core.errors import ProbestatsError
+from ...core.text.messages import listing
 from ...statements.readers.decoding import decode
-from ..suite.analyze import analyze
+from ..suite.analyze import NUMBERS, analyze, check_numbers
 from .step_kinds import KINDS, StepOptions
 from .study_schema import AnyNames, Names, Options, Table, validate, with_keywords
 
 #: The name of the one step of the kind "extract".
 STATEMENTS = "statements"
+_MOST_BYTES = 100_000
 
 
 class _File(Options):
@@ -36,12 +38,12 @@ class _File(Options):
 
 
 class _Load(Options):
-    revision: Any = None
-    device: Any = None
+    revision: str | None = None
+    device: str | None = None
     device_map: Any = None
-    dtype: Any = None
-    blocks: Any = None
-    batch_tokens: Any = None
+    dtype: str | None = None
+    blocks: str | None = None
+    batch_tokens: int | None = Field(None, ge=1, description="a whole number from 1")
 
 
 class _Models(Options, extra="ignore"):
@@ -90,21 +92,19 @@ class Study:
     def local(self, source: str) -> str:
         """Return a path beside the study file if there is one, and otherwise the name itself."""
         path = self.home / Path(source).expanduser()
-        return str(path) if path.exists() else source
+        is_output = path.resolve() == self.output.resolve()
+        return str(path) if path.exists() and not is_output else source
 
 
 def read_study(path: Path, output: Path | None, models: Sequence[str] | None) -> Study:
     """Read a study; ``output`` and ``models`` take the place of the file's."""
-    try:
-        # tomllib.load would refuse the byte-order mark and the UTF-16 that Windows tools write.
-        content = tomllib.loads(decode(path.read_bytes(), str(path), None))
-    except tomllib.TOMLDecodeError as error:
-        raise ProbestatsError(f"{path} is not valid TOML: {error}.") from None
+    content = _read_toml(path)
+    written = validate(_File, content, str(path))
     if models:
         content |= {"model": list(models), "models": list(models)}
     file = validate(_File, content, str(path))
     validate(_Load, file.load, f"{path}, [load]")
-    validate(with_keywords(Options, analyze), file.analyze, f"{path}, [analyze]")
+    _check_analysis(file.analyze, f"{path}, [analyze]")
     models = list(dict.fromkeys(file.models or file.model))
     if not models:
         raise ProbestatsError(f"{path} needs model = ... or models = [...]")
@@ -115,17 +115,42 @@ def read_study(path: Path, output: Path | None, models: Sequence[str] | None) ->
     for kind in filter(content.__contains__, KINDS):
         tables = {STATEMENTS: content[kind]} if kind == "extract" else content[kind]
         for name, table in tables.items():
-            step = _read_step(path, kind, name, table, models)
+            step = _read_step(path, kind, name, table, models, [*written.models, *written.model])
             if name.lower() in (other.name.lower() for other in steps):
                 raise ProbestatsError(f"{step.where}: another step has this name. Rename one.")
             steps.append(step)
     if not steps:
         raise ProbestatsError(f"{path} has no step. Add [extract] or [elicit.NAME].")
-    output = output or path.parent / Path(content.get("output", path.stem)).expanduser()
+    # transformers would take a folder of a model's name for the model.
+    usual = f"{path.stem}-study" if path.stem in models else path.stem
+    output = output or path.parent / Path(content.get("output", usual)).expanduser()
     return Study(path.parent, output, models, file.seed, file.load, steps, file.analyze)
 
 
-def _read_step(path: Path, kind: str, name: str, table: object, models: list[str]) -> Step:
+def _read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _MOST_BYTES:
+        raise ProbestatsError(f"{path} is over {_MOST_BYTES:,} bytes, the limit for a study file.")
+    try:
+        # tomllib.load would refuse the byte-order mark and the UTF-16 that Windows tools write.
+        return tomllib.loads(decode(path.read_bytes(), str(path), None))
+    except tomllib.TOMLDecodeError as error:
+        raise ProbestatsError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise ProbestatsError(f"{path} is nested too deeply to be a study file.") from None
+
+
+def _check_analysis(options: Mapping[str, Any], where: str) -> None:
+    validate(with_keywords(Options, analyze), options, where)
+    try:
+        check_numbers(**{key: options[key] for key in NUMBERS if key in options})
+    except ProbestatsError as error:
+        raise ProbestatsError(f"{where}: {error}") from None
+
+
+def _read_step(
+    path: Path, kind: str, name: str, table: object, models: list[str], written: list[str]
+) -> Step:
+    """Read a step for the ``models`` of this run; ``written`` are those that the file lists."""
     if not isinstance(table, dict) or not re.fullmatch(r"[\w-]+", name, re.ASCII):
         raise ProbestatsError(
             f"{path}: each [{kind}] step needs a name of letters, digits, - and _, as in "
@@ -133,6 +158,11 @@ def _read_step(path: Path, kind: str, name: str, table: object, models: list[str
         )
     where = f"{path}, [extract]" if kind == "extract" else f"{path}, [{kind}.{name}]"
     limited_to = validate(_Models, {"models": models} | table, where).models
+    if not set(limited_to) & {*models, *written}:
+        raise ProbestatsError(
+            f"{where}: models names {listing(limited_to)}, but the study has {listing(models)}, so "
+            "the step would never run."
+        )
     options = {key: value for key, value in table.items() if key != "models"}
     # The functions' own keywords are known only with torch, so they wait until the step must run.
     own = {key: value for key, value in options.items() if key in KINDS[kind].model_fields}

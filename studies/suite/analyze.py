@@ -6,12 +6,21 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import xarray as xr
 
 from ...analysis.engine.cluster import ClusterError, Workers
-from ...analysis.engine.options import Layers, Names, Seed, Store, as_seed, resample_count
+from ...analysis.engine.options import (
+    Layers,
+    Names,
+    Seed,
+    Store,
+    as_seed,
+    check_level,
+    resample_count,
+)
 from ...analysis.engine.parallel import check_memory
 from ...analysis.engine.select import select
 from ...analysis.inputs.outcomes import opened
@@ -19,12 +28,14 @@ from ...core.errors import ProbestatsError, StoreError, warn
 from ...core.files import PathLike, resolve
 from ...core.progress import progress_bar
 from ...stores import open_store
+from ...stores.io.open_store import CACHE_VARIABLE
 from .activation_steps import Steps, activation_steps
 from .causal_steps import causal_steps
-from .knowledge_steps import holds_answers, knowledge_steps
+from .knowledge_steps import Choice, chosen_answers, holds_answers, knowledge_steps
 from .report_folder import check_folder, write_folder
 
 Outcomes = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
+NUMBERS = ("confidence_level", "n_resamples", "memory")
 
 
 @dataclass(frozen=True)
@@ -78,9 +89,9 @@ def analyze(
         `activations.elicit` or `activations.train_head`, to analyse in the same report: a path,
         a list of paths, or a dictionary from names to paths.
     datasets
-        The data sets of activations to use. By default all.
+        The data sets of ``store`` to use. By default all.
     layers
-        The layers of activations to use. By default all.
+        The layers of ``store`` to use. By default all.
     groups
         The column of independent units, whose rows stay together in folds and resamples. Several
         columns mean crossed units, and None takes every row as independent.
@@ -88,7 +99,7 @@ def analyze(
         The level of every interval.
     n_resamples
         The number of bootstrap resamples and permutations for each probe. By default each
-        method's own; 0 skips them.
+        method's own; 0 skips them. Calibration takes this many too, but at least 100.
     rng
         The seed of every analysis, or a NumPy Generator to draw it from.
     workers
@@ -128,8 +139,7 @@ def analyze(
     """
     # Refused here, since the analyses that met these mistakes would only be skipped.
     check_folder(resolve(output), overwrite)
-    resample_count(n_resamples, 0)
-    check_memory(memory)
+    check_numbers(confidence_level, n_resamples, memory)
 
     units: dict[str, Any] = {"groups": groups, "confidence_level": confidence_level}
     seed = as_seed(rng)
@@ -139,26 +149,49 @@ def analyze(
         "workers": workers,
         "memory": memory,
     }
-    main = open_store(store) if isinstance(store, str | os.PathLike) else store
-    sources: dict[str, Any] = {"answers": main} if holds_answers(main) else {}
+    with TemporaryDirectory(prefix="probestats-") as scratch:
+        main = store
+        if isinstance(store, str | os.PathLike):
+            # Each analysis reads the layers again, and a server may count the requests.
+            on_threads = workers is None or isinstance(workers, int)
+            cache = os.environ.get(CACHE_VARIABLE) or (scratch if on_threads else None)
+            main = open_store(store, cache=cache)
+        chosen = Choice(target, full, datasets, layers, n_resamples)
+        results, skipped = _run_steps(_plan(main, outcomes, chosen, common | units), progress)
+    page = write_folder(results, Path(output).expanduser(), skipped, overwrite)
+    return Analysed(page, results, skipped)
+
+
+def check_numbers(
+    confidence_level: float = 0.95, n_resamples: int | None = None, memory: float | None = None
+) -> None:
+    """Refuse those values of `analyze`'s options that are wrong for any store."""
+    check_level(confidence_level)
+    resample_count(n_resamples, 0)
+    check_memory(memory)
+
+
+def _plan(main: Any, outcomes: Outcomes, chosen: Choice, common: Mapping[str, Any]) -> Steps:
+    units = {name: common[name] for name in ("groups", "confidence_level")}
+    sources: dict[str, Any] = {}
+    if holds_answers(main):
+        sources["answers"] = chosen_answers(main, chosen, common)
     sources |= {name: opened(path) for name, path in _named(outcomes).items()}
     answers = {name: source for name, source in sources.items() if holds_answers(source)}
 
     steps: Steps = {}
     truth = None
     if main is not None and not holds_answers(main):
-        sample = select(main, datasets=datasets, layers=layers, rng=seed, **units)
-        steps = activation_steps(main, sample, target, full, n_resamples, common | units)
-        if target == "label":
+        sample = select(main, chosen.datasets, chosen.layers, rng=common["rng"], **units)
+        steps = activation_steps(
+            main, sample, chosen.target, chosen.full, chosen.n_resamples, common
+        )
+        if chosen.target == "label":
             truth = main.isel(statement=sample.activations.rows).sel(layer=sample.layers)
     for name, source in sources.items():
         if name not in answers:
             steps |= causal_steps(name, source, {} if truth is None else steps, units)
-    steps |= knowledge_steps(answers, truth, common)
-
-    results, skipped = _run_steps(steps, progress)
-    page = write_folder(results, Path(output).expanduser(), skipped, overwrite)
-    return Analysed(page, results, skipped)
+    return steps | knowledge_steps(answers, truth, common, chosen.n_resamples)
 
 
 def _named(outcomes: Outcomes) -> Mapping[str, PathLike]:

@@ -4,12 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import xarray as xr
 
 from ... import analysis
+from ...analysis.engine.columns import unit_codes
+from ...analysis.engine.options import Layers, Names, as_list
+from ...analysis.engine.sample import known_datasets
+from ...analysis.engine.select import datasets_of, known_layers
+from ...core.errors import ProbestatsError, warn
+from ...core.schema import table_of
+from ...core.table import find_column
+from ...core.text.messages import listing
 from .activation_steps import Steps
+
+_LEAST_DRAWS = 100
 
 
 def holds_answers(store: object) -> bool:
@@ -17,15 +28,57 @@ def holds_answers(store: object) -> bool:
     return isinstance(store, xr.Dataset) and {"mode", "job"} <= set(store.attrs)
 
 
+class Choice(NamedTuple):
+    """The options of `analyze` that are about its main store."""
+
+    target: str
+    full: bool
+    datasets: Names
+    layers: Layers
+    n_resamples: int | None
+
+
+def chosen_answers(store: xr.Dataset, chosen: Choice, common: Mapping[str, Any]) -> xr.Dataset:
+    """Select from a store of answers, and refuse an option that none of its analyses has."""
+    idle = {
+        "target": chosen.target != "label",
+        "full": chosen.full,
+        "layers": chosen.layers is not None and "layer" not in store.dims,
+        "n_resamples": bool(chosen.n_resamples) and store.attrs["mode"] == "p_ik",
+        "--scheduler": isinstance(common["workers"], str) and store.attrs["mode"] != "p_ik",
+    }
+    if names := [name for name, given in idle.items() if given]:
+        raise ProbestatsError(
+            f"The analyses of these answers have no use for {listing(names)}. Leave that out."
+        )
+    unit_codes(table_of(store), common["groups"])
+    rows = np.isin(store["dataset"], known_datasets(chosen.datasets, datasets_of(store)))
+    store = store.isel(statement=np.flatnonzero(rows))
+    if chosen.layers is None:
+        return store
+    return store.sel(layer=known_layers(chosen.layers, store["layer"].to_numpy().tolist()))
+
+
 def knowledge_steps(
-    answers: Mapping[str, xr.Dataset], truth: xr.Dataset | None, common: Mapping[str, Any]
+    answers: Mapping[str, xr.Dataset],
+    truth: xr.Dataset | None,
+    common: Mapping[str, Any],
+    n_resamples: int | None,
 ) -> Steps:
     """Plan the analyses of one model's stores of answers, by name, beside its statements.
 
-    ``common`` holds ``confidence_level``, ``rng``, ``workers`` and ``memory``.
+    ``common`` holds ``groups``, ``confidence_level``, ``rng``, ``workers`` and ``memory``.
     """
-    level = {"confidence_level": common["confidence_level"]}
-    calibration = partial(analysis.calibration, rng=common["rng"], **level)
+    of_statements, common = common, dict(common)
+    named = as_list(common["groups"])
+    if any(
+        find_column(table_of(s).columns, name) is None for s in answers.values() for name in named
+    ):
+        warn(f"The answers lack {listing(named)}, so their own column 'group' is their unit.")
+        common["groups"] = "group"
+    level = {name: common[name] for name in ("groups", "confidence_level")}
+    draws = None if n_resamples is None else max(n_resamples, _LEAST_DRAWS)
+    calibration = partial(analysis.calibration, rng=common["rng"], n_resamples=draws, **level)
     steps: Steps = {}
     p_ik_probes: list[Callable[[], xr.Dataset]] = []
 
@@ -48,8 +101,9 @@ def knowledge_steps(
             if len(set(store["condition"].to_numpy())) > 1:
                 steps[f"contexts {name}"] = partial(on, analysis.context_effects, predicted)
             if truth is not None and "activations" in store:
+                options = {key: value for key, value in common.items() if key != "groups"}
                 steps[f"alignment {name}"] = partial(
-                    analysis.p_ik_alignment, store, truth, **common
+                    analysis.p_ik_alignment, store, truth, **options
                 )
 
     def compare_with_p_true(store: xr.Dataset) -> xr.Dataset:
@@ -57,7 +111,7 @@ def knowledge_steps(
         if truth is not None:
             layers = [layer for layer in truth["layer"].values if layer in store["layer"]]
             predictors["probe"] = analysis.probe(
-                truth, layers=layers, n_resamples=0, baselines=False, **common
+                truth, layers=layers, n_resamples=0, baselines=False, **of_statements
             )
         return analysis.compare_predictors(store, **predictors, **level)
 

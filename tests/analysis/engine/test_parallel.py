@@ -1,7 +1,9 @@
 """Threads and streamed layers must give the numbers of the plain run."""
 
 import errno
+import signal
 import tempfile
+import threading
 import tracemalloc
 from functools import partial
 
@@ -109,4 +111,21 @@ def test_layers_and_blas_share_the_cores(workers, n_layers, blas, monkeypatch):
     monkeypatch.setattr(parallel, "cpu_count", lambda: 2)
     sample = select(simulate(World(600, 900), n_layers=n_layers))
     with threadpool_limits(3):
-        assert map_layers(blas_threads, sample.activations, workers) == [{blas}] * n_layers
+        assert map_layers(blas_threads, sample, workers) == [{blas}] * n_layers
+
+
+def test_ctrl_c_does_not_wait_for_the_layers_that_are_running(topics, request):
+    # A job in the background starts with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    released, finished, first = threading.Event(), [], threading.Lock()
+
+    def slow(x):
+        if first.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        finished.append(released.wait(60))
+
+    with pytest.raises(KeyboardInterrupt):
+        map_layers(slow, select(topics), workers=2)
+    assert not finished
+    released.set()

@@ -115,7 +115,8 @@ def test_ccs_is_refused_without_contrast_pairs():
 def test_the_logistic_test_is_not_blinded_by_one_huge_feature():
     store = simulate(World(200, 20, "flat", signal=0.7))
     store["activations"][:, :, 1] *= 300
-    result = analysis.probe(store, method="logistic", n_resamples=39)
+    with pytest.warns(ProbestatsWarning, match="the features 1 hold"):
+        result = analysis.probe(store, method="logistic", n_resamples=39)
     assert value(result, "auroc", "pvalue") == 1 / 40
 
 
@@ -183,3 +184,16 @@ def test_ccs_warns_if_the_sides_differ_mostly_in_truth(share, offset, harmed, re
     probe = analysis.CCSProbe().fit(x, y, negated=negated, pairs=np.tile(np.arange(400), 2))
     assert (roc_auc_score(y, probe.decision_function(x)) < 0.95) == harmed
     assert any("must project out" in str(warning.message) for warning in recwarn) == harmed
+
+
+def test_a_subclass_with_its_own_fit_is_run(topics):
+    class Reversed(analysis.MassMeanProbe):
+        def fit(self, X, y):
+            return super().fit(X, 1 - y)
+
+    options = {"datasets": "topic0", "layers": 0, "n_resamples": 0}
+    with pytest.warns(ProbestatsWarning, match="below chance"):
+        own = analysis.probe(topics, method=Reversed(), **options)
+    assert value(own, "auroc") == pytest.approx(
+        1 - value(analysis.probe(topics, **options), "auroc")
+    )

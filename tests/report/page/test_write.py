@@ -1,3 +1,4 @@
+import json
 import re
 from html.parser import HTMLParser
 
@@ -101,7 +102,15 @@ def test_another_file_is_not_replaced_unasked(results, tmp_path):
     assert path.read_text() == "my notes"
 
 
-def test_a_selection_that_lacks_a_metric_is_told_which(topics, tmp_path):
-    alignment = analysis.alignment(topics, layers=0).sel(metric="cosine")
-    with pytest.raises(ProbestatsError, match="no metric 'raw_cosine'"):
-        report.write(alignment, tmp_path / "r.html")
+@pytest.mark.parametrize("name", ["probe", "transfer", "pca"])
+def test_a_selection_of_one_metric_is_reported_by_its_table(name, results, tmp_path):
+    selection = results[name].isel(metric=-1)
+    page = Page(report.write(selection, tmp_path / "r.html"))
+    assert f"{selection['estimate'].values.ravel()[0]:.3f}" in page.text
+
+
+def test_a_result_is_written_as_netcdf(results, tmp_path):
+    results["probe"].sel(metric="auroc").to_netcdf(tmp_path / "r.nc")
+    saved = xr.load_dataset(tmp_path / "r.nc")
+    assert saved["ci_low"].values.tolist() == results["probe"]["ci_low"][-1].values.tolist()
+    assert json.loads(saved.attrs["parameters"]) == results["probe"].attrs["parameters"]

@@ -4,6 +4,7 @@ import os
 import pickle
 import sys
 import uuid
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +14,7 @@ import pytest
 import xarray as xr
 from servers import HUB_REPOSITORY, serving
 
-from probestats import analysis, stores
+from probestats import analysis, stores, studies
 from probestats.stores import ProbestatsError, ProbestatsWarning, StoreError
 from probestats.stores.backends import remote
 
@@ -339,3 +340,54 @@ class TestS3:
         assert stores.verify(f"{bucket.url}/s.zarr", storage_options=bucket.keys).damage == (
             "layer 7, statements 512-599: the chunk activations/c/2/7/0 is missing",
         )
+
+
+@pytest.mark.parametrize(
+    "headers", [{"Retry-After": "40"}, {"RateLimit": '"resolvers";r=0;t=40'}], ids=str
+)
+def test_a_rate_limit_is_waited_out(headers, server, monkeypatch):
+    pauses, faults = [], iter([429])
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=pauses.append))
+    server.fault, server.fault_headers = lambda _: next(faults, None), headers
+    with pytest.warns(ProbestatsWarning, match="limits its requests"):
+        stores.open_store(f"{server.url}/s.zarr")
+    assert pauses == [40]
+
+
+def test_a_wait_of_hours_is_reported_and_not_begun(server):
+    server.fault, server.fault_headers = lambda _: 429, {"Retry-After": "7200"}
+    with pytest.raises(StoreError, match="limits its requests"):
+        stores.open_store(f"{server.url}/s.zarr")
+    assert len(server.sent) == 1
+
+
+def test_analyze_fetches_each_chunk_once(server, tmp_path, monkeypatch):
+    monkeypatch.setattr("probestats.studies.suite.analyze.write_folder", lambda *_: None)
+    with warnings.catch_warnings(action="ignore"):
+        studies.analyze(f"{server.url}/s.zarr", tmp_path, layers=0, n_resamples=0, progress=False)
+    paths = [path for path, _ in server.sent if "/activations/" in path]
+    assert len(paths) == len(set(paths)) == 3
+
+
+@FORMS
+def test_a_signature_is_sent_unchanged(name, server):
+    signature = "?Credential=a%2Fb%3Ac%7E&Signature=d%2Be%3D"
+    stores.open_store(f"{server.url}/{name}{signature}")
+    assert all(path.endswith(signature) for path, _ in server.sent)
+
+
+@FORMS
+def test_a_private_repository_asks_for_a_login(name, server, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    server.token, options = "dummy", {"endpoint": server.url, "token": False}
+    with pytest.raises(StoreError, match=r"private or gated.*Log in"):
+        stores.open_store(f"hf://{HUB_REPOSITORY}/{name}", storage_options=options)
+
+
+def test_a_token_works_beside_a_netrc_file(site, server, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password dummy")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    server.token, options = "dummy", {"headers": {"Authorization": "Bearer dummy"}}
+    xr.testing.assert_identical(
+        stores.open_store(f"{server.url}/s.zarr", storage_options=options), site[1]
+    )

@@ -91,3 +91,11 @@ def test_threads_that_share_a_zip_each_get_their_own_member(tmp_path):
     source = zipped.Zip(zipped.LocalFile(tmp_path / "z.zip"))
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda name: source.read(name, 10**5), members)) == [*members.values()]
+
+
+def test_a_zip_with_backslashes_opens(saved, small_store, tmp_path):
+    with zipfile.ZipFile(tmp_path / "windows.zip", "w") as archive:
+        for file in (file for file in saved.rglob("*") if file.is_file()):
+            archive.writestr("\\".join(file.relative_to(saved.parent).parts), file.read_bytes())
+    opened = stores.open_store(tmp_path / "windows.zip")
+    np.testing.assert_array_equal(opened["activations"], small_store["activations"])

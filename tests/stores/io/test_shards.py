@@ -63,7 +63,7 @@ def test_a_shard_of_a_reordered_table_is_refused(job, tmp_path):
 def test_a_shard_from_another_tokenizer_is_refused(job, tmp_path):
     extract, _, (a, b, _), _ = job
     without_bos = extract("bos", shard=(3, 3), tokenizer=tiny.tokenizer("$A"))
-    with pytest.raises(StoreError, match="a tokenizer or"):
+    with pytest.raises(StoreError, match="differ in the tokenizer"):
         stores.merge([a, b, without_bos], tmp_path / "merged")
     assert not list(tmp_path.iterdir())
 

@@ -91,3 +91,13 @@ def test_a_doubtful_table_changes_nothing(table, message, small_store, saved):
     with pytest.raises(ProbestatsError, match=message):
         stores.add_columns(saved, pd.DataFrame(table), overwrite=True)
     xr.testing.assert_identical(stores.open_store(saved), small_store)
+
+
+def test_a_shuffled_index_is_refused(saved):
+    with pytest.raises(ProbestatsError, match="index is out of order"):
+        stores.add_columns(saved, {"n": pd.Series(range(300)).sample(frac=1, random_state=0)})
+
+
+def test_an_index_of_statements_aligns_the_rows(saved, small_store):
+    numbers = pd.Series(range(300), index=small_store["text"].values)[::-1]
+    assert stores.add_columns(saved, {"n": numbers})["n"].values.tolist() == list(range(300))

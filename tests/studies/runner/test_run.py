@@ -1,4 +1,5 @@
 import functools
+import os
 import shutil
 
 import pytest
@@ -17,7 +18,8 @@ def resumed(inputs, tmp_path_factory):
     home = shutil.copytree(inputs, tmp_path_factory.mktemp("resumed") / "home")
 
     @functools.wraps(activations.elicit)
-    def interrupted(*_, **__):
+    def interrupted(model, *_, **__):
+        os.fspath(model)  # Here the check of the study file ends.
         raise stores.ProbestatsError("interrupted")
 
     with pytest.MonkeyPatch.context() as patch:

@@ -27,12 +27,29 @@ from probestats.studies.runner.study_file import read_study
         ("shots = 2", 'methods = "magic"', "a method cannot be 'magic'"),
         ("shots = 2", "methods = []", "methods is empty"),
         ("[1.0]", '["strong"]', "[intervene.push]: strengths must be a list of float, not"),
-        ("layers = [1, 2]", 'layers = "1"', "[extract]: layers must be int or a list, not '1'"),
+        (
+            "layers = [1, 2]",
+            'layers = "1"',
+            "[extract]: layers must be int or a list of int, not '1'",
+        ),
         ("layers = [1, 2]", "likely = { n_text = 5 }", "Did you mean n_texts?"),
         ("seed = 3", "seed = true", "seed must be a whole number from 0"),
         ("seed = 3", "[load]\ndevise = 'cpu'", "[load]: there is no option 'devise'. Did you mean"),
         ("[analyze]", "[[analyze]]", "analyze must be a table, with one pair of brackets"),
         ('models = ["one", "two"]', "", "needs model"),
+        ("layers = [1, 2]", 'layers = ["banana"]', "layers must be int or a list of int"),
+        ("layers = [1, 2]", 'site = "banana"', "[extract]: site cannot be 'banana'"),
+        ("seed = 3", "[load]\nbatch_tokens = '512'", "batch_tokens must be a whole number"),
+        ("seed = 3", "[load]\ndtype = 'half'", "dtype cannot be 'half'"),
+        ('mode = "p_ik"', 'mode = "pik"', "[elicit.knows]: mode cannot be 'pik'"),
+        ("samples = 1", "samples = 1000000000", "the limit is 10,000"),
+        ("controls = 2", "controls = 1000000000", "the limit is 10,000"),
+        ("n_resamples = 0", "confidence_level = 95", "[analyze]: confidence_level must lie"),
+        ("n_resamples = 0", "n_resamples = 1000000000", "the limit is 100,000"),
+        ("shots = 2", 'shots = "absent.csv"', "absent.csv"),
+        ("samples = 1", 'models = "three"', "would never run"),
+        pytest.param("seed = 3", "seed = " + "[" * 5000, "nested too deeply", id="nested"),
+        pytest.param("seed = 3", "#" * 200_000, "the limit for a study file", id="large"),
     ],
 )
 def test_a_mistake_is_named_before_anything_runs(study, cli, old, new, message):
@@ -60,7 +77,7 @@ def test_the_shipped_studies_are_valid_for_another_model(path, tmp_path):
         "strengths = [1, 2]",
         "controls = { mass_mean = 19 }",
         "device_map = 0",
-        'shots = "cities"',
+        'shots = "sp_en_trans"',
         'pair = [["cities", "neg_cities"]]',
         "methods = []",
     ],
@@ -77,3 +94,16 @@ def test_a_file_is_read_as_windows_tools_save_it(encoding, tmp_path):
     text = 'model = "modèle"\r\n[extract]\r\nstatements = "cities"\r\n'
     (tmp_path / "s.toml").write_bytes(text.encode(encoding))
     assert read_study(tmp_path / "s.toml", None, None).models == ["modèle"]
+
+
+def test_the_output_folder_hides_no_model_of_its_name(tmp_path):
+    (tmp_path / "gpt2.toml").write_text('model = "gpt2"\n[extract]\nstatements = "cities"')
+    assert read_study(tmp_path / "gpt2.toml", None, None).output == tmp_path / "gpt2-study"
+
+
+def test_a_study_named_after_its_statements_runs_twice(study, cli, monkeypatch):
+    monkeypatch.chdir(study.parent)
+    steps = '[extract]\nstatements = "cities"\nmax_statements = 8'
+    Path("cities.toml").write_text(f'model = "one"\n{steps}')
+    assert "running" in cli("run", "cities.toml", "--no-analyze")[2]
+    assert "statements: done" in cli("run", "cities.toml", "--no-analyze")[2]

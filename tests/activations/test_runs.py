@@ -9,8 +9,8 @@ import tiny_models as tiny
 from plain_runs import CLOSE, alone
 
 from probestats import activations, statements, stores
+from probestats.activations import runs
 from probestats.activations.extraction import extract as extraction
-from probestats.activations.runtime import runs
 from probestats.stores import ProbestatsError, ProbestatsWarning, StoreError
 
 FIRST, SECOND = (statements.load(name).head(8) for name in ("element_symb", "sp_en_trans"))

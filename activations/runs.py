@@ -9,13 +9,13 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from ...core.computation import COMPUTATION
-from ...core.errors import ProbestatsError
-from ...core.schema import json_attributes
-from ...core.text.messages import excerpt
-from ...stores.backends import local
-from ...stores.io.open_store import read_store
-from .models import TODAY, Model
+from ..core.computation import COMPUTATION
+from ..core.errors import ProbestatsError
+from ..core.schema import json_attributes
+from ..core.text.messages import excerpt
+from ..stores.backends import local
+from ..stores.io.open_store import read_store
+from .runtime.models import TODAY, Model
 
 ChatOptions = Mapping[str, Any] | None
 _SUPPLIED = ("messages", "add_generation_prompt")

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from accelerate.utils import align_module_device
 
-from ...core.computation import COMPUTATION
-from ...core.schema import Kind, header, short_hash
-from .models import FLOAT32_LOGITS, Model
+from ..core.computation import COMPUTATION
+from ..core.schema import Kind, header, short_hash
+from .runtime.models import FLOAT32_LOGITS, Model
 
 #: Left out of the hash of a job, which must stay as version 0.1.0 made it.
 _NOT_IN_JOBS = ("_name_or_path", "transformers_version", "architectures", "dtype")

@@ -14,6 +14,7 @@ from accelerate.utils import align_module_device
 from ..core.computation import COMPUTATION
 from ..core.schema import Kind, header, short_hash
 from .runtime.models import FLOAT32_LOGITS, Model
+from .runtime.sampler import stop_tokens
 
 #: Left out of the hash of a job, which must stay as version 0.1.0 made it.
 _NOT_IN_JOBS = ("_name_or_path", "transformers_version", "architectures", "dtype")
@@ -35,11 +36,12 @@ def attributes(model: Model, kind: Kind, *, head: bool = True) -> dict[str, Any]
         "adapters": short_hash(list(_adapter_states(model.network))),
         "configuration": dict(_settings(model.config.to_dict())),
         "tokenizer": _tokenizer_digest(model.tokenizer),
-        **({"head": _head_digest(model)} if head else {}),
-        "witness": _witness(model),
+        "witness": _witness(model, model.body),
         "tolerance": model.tolerance,
         "corrections": sorted(model.corrections),
     }
+    if head:
+        record |= {"head": _head_digest(model), "logits": _witness(model, model.network)}
     return {
         **header(kind, ("torch", "transformers")),
         "model": model.name,
@@ -52,11 +54,14 @@ def attributes(model: Model, kind: Kind, *, head: bool = True) -> dict[str, Any]
     }
 
 
-def answering_attributes(model: Model, kind: Kind) -> dict[str, Any]:
-    """Return `attributes` for a run that scores or samples answers."""
+def answering_attributes(model: Model, kind: Kind, *, samples: bool = False) -> dict[str, Any]:
+    """Return `attributes` for a run that scores answers, or also ``samples`` them."""
     if model.dtype != torch.float32:
         model.corrects(FLOAT32_LOGITS)
-    return attributes(model, kind)
+    described = attributes(model, kind)
+    if samples:
+        described[COMPUTATION]["stop tokens"] = short_hash(sorted(stop_tokens(model)))
+    return described
 
 
 def head_and_config(model: Model) -> list[Any]:
@@ -128,12 +133,12 @@ def _tokenizer_digest(tokenizer: Any) -> str:
     return short_hash([vocabulary, tokenizer(_TEXT, verbose=False)["input_ids"]])
 
 
-def _witness(model: Model) -> list[list[float]]:
-    """Run fixed tokens, and return fixed mixtures of the last states as (position, mixture)."""
+def _witness(model: Model, network: Any) -> list[list[float]]:
+    """Run fixed tokens, and return fixed mixtures of their outputs as (position, mixture)."""
     n_positions = min(_POSITIONS, model.context)
     ids = (300 + 7 * torch.arange(n_positions, device=model.device)[None]) % model.n_embeddings
     with model.evaluating():
-        states = model.body(input_ids=ids, attention_mask=torch.ones_like(ids))[0][0]
+        states = network(input_ids=ids, attention_mask=torch.ones_like(ids))[0][0]
     # Unlike a generator's, the stream of RandomState never changes.
     mixtures = np.random.RandomState(0).standard_normal((states.shape[1], _PROJECTIONS))
     values = np.nan_to_num(states.float().cpu().numpy() @ mixtures)

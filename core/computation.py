@@ -17,7 +17,7 @@ COMPUTATION = "computation"
 #: The parts that decide what a direction means. The others only decide which text is run, and
 #: what is made of the last layer.
 NETWORK = ("buffers", "adapters")
-_PARTS = (*NETWORK, "tokenizer", "head")
+_PARTS = (*NETWORK, "tokenizer", "head", "stop tokens")
 #: Casting the weights moves the outputs further than another batch layout or device does.
 _ACROSS_DTYPES = 3
 
@@ -39,7 +39,11 @@ def differences(
     # Only shared settings count, since each version of transformers lists others.
     if settings := _differing(ours.get("configuration"), theirs.get("configuration")):
         parts.append(f"the configuration ({listing(settings, 4)})")
-    if not parts and _outputs_differ(ours, theirs, _ACROSS_DTYPES if cast else 1):
+    outputs = ["witness"] + ["logits"] * (
+        "logits" in ours and "logits" in theirs and not network_only
+    )
+    slack = _ACROSS_DTYPES if cast else 1
+    if not parts and any(_outputs_differ(ours, theirs, key, slack) for key in outputs):
         parts.append("the output for a fixed input, which a hook or changed code can cause")
     return parts
 
@@ -52,7 +56,7 @@ def corrections_of(attributes: Mapping[Any, Any]) -> list[str]:
 
 def exact_parts(attributes: Mapping[Any, Any]) -> dict[str, Any]:
     """Return the record without what rounding can change."""
-    return {key: value for key, value in _record(attributes).items() if key != "witness"}
+    return {k: value for k, value in _record(attributes).items() if k not in ("witness", "logits")}
 
 
 def joint_record(parts: Sequence[Mapping[Any, Any]]) -> dict[str, Any]:
@@ -75,10 +79,12 @@ def _differing(ours: Any, theirs: Any) -> list[str]:
     return [key for key, value in ours.items() if theirs.get(key, value) != value]
 
 
-def _outputs_differ(ours: Mapping[str, Any], theirs: Mapping[str, Any], slack: float) -> bool:
+def _outputs_differ(
+    ours: Mapping[str, Any], theirs: Mapping[str, Any], key: str, slack: float
+) -> bool:
     """Compare the median position, because rounding can send one token to another expert."""
     try:
-        one, other = (np.array(record["witness"], dtype=float) for record in (ours, theirs))
+        one, other = (np.array(record[key], dtype=float) for record in (ours, theirs))
         allowed = slack * max(float(ours["tolerance"]), float(theirs["tolerance"]))
         excess = np.linalg.norm(one - other, axis=1) - allowed * np.linalg.norm(one, axis=1)
     except (KeyError, TypeError, ValueError):  # A damaged record vouches for nothing.

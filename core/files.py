@@ -69,6 +69,8 @@ def check_apart(outputs: Iterable[object], inputs: Iterable[object]) -> None:
         named = (os.fspath(value) for value in values if isinstance(value, str | os.PathLike))
         return [resolve(name) for name in named if not re.match(r"\w\w+:/", name)]
 
+    # An opened store knows where it lies.
+    inputs = [getattr(value, "encoding", {}).get("source", value) for value in inputs]
     taken = [path for path in paths(inputs) if os.path.exists(path)]
     for path in paths(outputs):
         if path in taken or any(map(partial(_same_file, path), taken)):

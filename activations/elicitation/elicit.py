@@ -24,7 +24,7 @@ from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.models import Model
 from ..runtime.next_token import NextTokenReader
-from ..runtime.prompts import Prompter, TokenRule
+from ..runtime.prompts import Prompter, TokenRule, check_plain_text
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
 from ..runtime.sampler import MOST_THINKING
@@ -182,6 +182,8 @@ def elicit(
     check_limits(samples=samples, max_tokens=max_tokens, max_thinking=max_thinking)
     _check_names(formats, variants, contexts, grading)
     plan = plan_questions(questions, shots, max_questions, rng)
+    for task in plan.tasks:
+        check_plain_text(task.question, task.name)
     wording = choose_templates(templates)
     target = resolve(path)
     kind = Kind.ANSWERS if mode == "choice" else Kind.ACTIVATIONS
@@ -191,7 +193,9 @@ def elicit(
     loaded.check_predicts("answer")
     runner = Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes)
     asker = Asker(NextTokenReader(runner), wording, chat, grading, max_tokens, rng, max_thinking)
-    attributes = identity.answering_attributes(loaded, kind) | {"mode": mode}
+    attributes = identity.answering_attributes(loaded, kind, samples=mode != "choice") | {
+        "mode": mode
+    }
     experiment: Mode
     if mode == "choice":
         experiment = Choice(asker, plan, FORMATS if formats is None else formats)

@@ -49,7 +49,7 @@ class TrueFalsePrompter:
             raise ProbestatsError(
                 f"answers must be two words, for true and for false: got {answers!r}."
             )
-        if any(map(FIELD.search, words)):
+        if any(map(FIELD.fullmatch, words)):
             raise ProbestatsError(
                 f"answers are the same two words for every statement, and no column fills them: "
                 f"got {answers!r}."

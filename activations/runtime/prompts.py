@@ -19,7 +19,10 @@ _MARKER = "{statement}"
 #: A name in braces; two pairs of them stand for one pair that is meant as text.
 FIELD = re.compile(r"\{(\{[^\W\d]\w*\})\}|\{[^\W\d]\w*\}")
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
-_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from)["']\s*:""")
+_MESSAGES = re.compile(
+    r"""\s*(?:\{\s*["']\w+["']\s*:\s*)?\[\s*\{[^{}]*"""
+    r"""["'](?:role|from)["']\s*:\s*["'](?:system|user|assistant|human|gpt)["']"""
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,15 @@ class Prompt:
     def open_ids(self) -> list[int]:
         """The ids without any that the tokenizer adds at the end, so that more can follow."""
         return self.ids[: self.written[-1] + 1]
+
+
+def check_plain_text(text: str, name: str) -> None:
+    """Refuse a text that is a list of chat messages, written out."""
+    if _MESSAGES.match(text):
+        raise ProbestatsError(
+            f"{name} is a list of chat messages, which would be sent as one text. Give the user's "
+            "words alone with chat=True (--chat), or the chat as its template writes it."
+        )
 
 
 def around_statement(template: str | None) -> list[str]:
@@ -88,12 +100,8 @@ class Prompter:
         )
         prompts = []
         for row, (text, name) in enumerate(zip(texts, names, strict=True)):
-            if _MESSAGES.match(text):
-                raise ProbestatsError(
-                    f"{name} is a list of chat messages, which would be sent as one text. Give the "
-                    "user's words alone with chat=True (--chat), or the chat as its template "
-                    "writes it."
-                )
+            if not self._model.uncorrected:
+                check_plain_text(text, name)
             ids, added = encoded["input_ids"][row], encoded["special_tokens_mask"][row]
             doubled = added[:2] == [1, 0] and ids[0] == ids[1] and self._model.corrects(ONE_BOS)
             kept = slice(int(doubled), None)

@@ -80,7 +80,7 @@ def sample_answers(
 ) -> tuple[list[list[Sample]], np.ndarray]:
     """Return each prompt's samples, one per generator, and its last token's states."""
     model = reader.runner.model
-    stops = _stop_tokens(model)
+    stops = stop_tokens(model)
     samples = [
         [Sample(rng, thinking=thinking) for rng in own]
         for own, thinking in zip(
@@ -113,7 +113,7 @@ def _opens_thinking(model: Model, prompt: list[int]) -> bool:
     return end.endswith(_THINK) and model.corrects(AFTER_THINKING)
 
 
-def _stop_tokens(model: Model) -> set[int]:
+def stop_tokens(model: Model) -> set[int]:
     """Return the special tokens, and the ends of turns that the model's makers list."""
     listed = getattr(getattr(model.network, "generation_config", None), "eos_token_id", None)
     listed = listed if isinstance(listed, list) else [listed]

@@ -109,6 +109,10 @@ def staged(path: Path) -> Iterator[Path]:
     with workspace(path) as draft:
         yield draft
         if path.exists():
+            # A plain file that the user has put into the old store's folder is no part of it.
+            for file in filter(Path.is_file, path.iterdir()):
+                if file.name not in (ROOT, "README.md"):
+                    shutil.copy2(file, draft)
             path.rename(beside(path, "replaced"))
         draft.rename(path)
 

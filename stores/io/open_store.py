@@ -76,6 +76,8 @@ def open_store(
     """
     store, committed = read_store(path, cache=cache, storage_options=storage_options)
     name = public(url) if (url := as_url(path)) else path
+    if not url:
+        store.encoding["source"] = str(resolve(path))
     check_complete(store, name)
     if committed is None or committed == store.sizes["statement"]:
         return store

@@ -6,6 +6,7 @@ import inspect
 import json
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -200,6 +201,11 @@ class Job:
         """Return, by role, what it reads besides its table, as far as this machine has it."""
         names = {f"shots {number}": name for number, name in enumerate(self._shots)}
         names["model"] = self.study.local(self.model)
+        if (adapter := Path(names["model"], "adapter_config.json")).is_file():
+            with suppress(ValueError, LookupError):  # Loading the model names the damage.
+                names["base model"] = str(
+                    json.loads(adapter.read_bytes())["base_model_name_or_path"]
+                )
         files = {role: Path(name) for role, name in names.items() if Path(name).exists()}
         return (self._earlier._files() if self._earlier else {}) | files
 
@@ -241,7 +247,7 @@ class Job:
     def _likely(self) -> Path:
         """Return the file of the model's "probable text" control, writing it the first time."""
         options, revision = self.step.options["likely"], self.study.loading.get("revision")
-        weights = [contents(listing_of(self._files()["model"]))] if "model" in self._files() else []
+        weights = [contents(listing_of(path)) for path in self._files().values()]
         digest = job_fingerprint(self.model, options, self.study.seed, revision, *weights)
         path = self.path.parent / f"likely-{digest[:8]}" / "likely.csv"
         if not path.exists():

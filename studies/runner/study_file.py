@@ -39,7 +39,7 @@ class _File(Options):
 
 class _Load(Options):
     revision: str | None = None
-    device: str | None = None
+    device: str | int | None = None
     device_map: Any = None
     dtype: str | None = None
     blocks: str | None = None
@@ -92,7 +92,7 @@ class Study:
     def local(self, source: str) -> str:
         """Return a path beside the study file if there is one, and otherwise the name itself."""
         path = self.home / Path(source).expanduser()
-        is_output = path.resolve() == self.output.resolve()
+        is_output = path.resolve() == self.output.resolve() and not any(path.glob("*config.json"))
         return str(path) if path.exists() and not is_output else source
 
 
@@ -122,7 +122,8 @@ def read_study(path: Path, output: Path | None, models: Sequence[str] | None) ->
     if not steps:
         raise ProbestatsError(f"{path} has no step. Add [extract] or [elicit.NAME].")
     # transformers would take a folder of a model's name for the model.
-    usual = f"{path.stem}-study" if path.stem in models else path.stem
+    hides_model = path.stem in models and not path.with_suffix("").exists()
+    usual = path.stem + "-study" * hides_model
     output = output or path.parent / Path(content.get("output", usual)).expanduser()
     return Study(path.parent, output, models, file.seed, file.load, steps, file.analyze)
 
@@ -161,7 +162,8 @@ def _read_step(
     if not set(limited_to) & {*models, *written}:
         raise ProbestatsError(
             f"{where}: models names {listing(limited_to)}, but the study has {listing(models)}, so "
-            "the step would never run."
+            "the step would never run. List its model in the study's models too; --model then "
+            "chooses among them."
         )
     options = {key: value for key, value in table.items() if key != "models"}
     # The functions' own keywords are known only with torch, so they wait until the step must run.

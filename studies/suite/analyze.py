@@ -174,6 +174,8 @@ def check_numbers(
 def _plan(main: Any, outcomes: Outcomes, chosen: Choice, common: Mapping[str, Any]) -> Steps:
     units = {name: common[name] for name in ("groups", "confidence_level")}
     sources: dict[str, Any] = {}
+    if main is None and chosen._replace(n_resamples=None) != Choice():
+        warn("target, full, datasets and layers are for a store of statements, and none is given.")
     if holds_answers(main):
         sources["answers"] = chosen_answers(main, chosen, common)
     sources |= {name: opened(path) for name, path in _named(outcomes).items()}

@@ -31,11 +31,11 @@ def holds_answers(store: object) -> bool:
 class Choice(NamedTuple):
     """The options of `analyze` that are about its main store."""
 
-    target: str
-    full: bool
-    datasets: Names
-    layers: Layers
-    n_resamples: int | None
+    target: str = "label"
+    full: bool = False
+    datasets: Names = None
+    layers: Layers = None
+    n_resamples: int | None = None
 
 
 def chosen_answers(store: xr.Dataset, chosen: Choice, common: Mapping[str, Any]) -> xr.Dataset:

@@ -129,3 +129,20 @@ def test_a_direction_serves_the_same_model_in_another_dtype(extract):
     probe = analysis.probe(extract(model, table=FIRST), layers=1, n_resamples=0, baselines=False)
     scores = analysis.apply_probe(probe, extract(model.to(torch.bfloat16), table=SECOND))
     assert np.isfinite(scores["estimate"]).all()
+
+
+def test_a_hook_on_the_head_is_another_model(tmp_path):
+    model = llama()
+    intervene(tmp_path / "a", model)
+    model.lm_head.register_forward_hook(lambda *call: 3 * call[2])
+    with pytest.raises(StoreError, match="hook"):
+        intervene(tmp_path / "a", model)
+
+
+@RANDOM_MODEL_WARNINGS
+def test_samples_are_not_continued_with_other_stop_tokens(tmp_path):
+    model = llama()
+    elicit(tmp_path / "a", "p_ik", model=model, samples=1)
+    model.generation_config.eos_token_id = [2, 70]
+    with pytest.raises(StoreError, match="stop tokens"):
+        elicit(tmp_path / "a", "p_ik", model=model, samples=1)

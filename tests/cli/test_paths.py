@@ -71,3 +71,14 @@ def test_a_name_with_a_comma_can_be_chosen(command, home, cli):
 def test_a_file_name_in_latin_1_names_its_data_set(home):
     path = Path("mine.csv").rename(os.fsdecode("café.csv".encode("latin-1")))
     assert set(statements.load(path)["dataset"]) == {"café"}
+
+
+def test_an_opened_store_is_an_input_too(home):
+    with pytest.raises(stores.ProbestatsError, match="would be lost"):
+        stores.pack(stores.open_store("s.zip"), "s.zip", datasets="topic0", overwrite=True)
+
+
+def test_a_file_in_a_stores_folder_outlives_the_store(home, cli):
+    Path("mine.csv").rename("s.zarr/mine.csv")
+    assert cli("import", "x.npy", "s.zarr/mine.csv", "-o", "s.zarr", "--overwrite")[0] == 0
+    assert Path("s.zarr/mine.csv").read_text().startswith("text,label")

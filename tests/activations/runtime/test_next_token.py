@@ -41,6 +41,7 @@ def test_cached_trees_equal_whole_sequences(family):
 def test_shots_and_prompts_are_run_once(tmp_path, monkeypatch):
     monkeypatch.setattr(job, "_QUESTIONS_A_STEP", 1)
     monkeypatch.setattr(NextTokenReader, "verify", lambda *_: None)
+    monkeypatch.setattr("probestats.activations.identity._witness", lambda *_: [])
     embedded, predicted = [], []
     with (
         llama().model.embed_tokens.register_forward_hook(lambda _, x, y: embedded.extend(x[0][0])),

@@ -83,8 +83,13 @@ def test_a_field_that_nothing_fills_is_refused(extract):
         extract(tiny.model("llama"), template="Q: {user} A: {statement}")
 
 
-@pytest.mark.parametrize("write", [json.dumps, repr])
+@pytest.mark.parametrize("write", [json.dumps, repr, lambda chat: json.dumps({"messages": chat})])
 def test_chat_messages_are_never_sent_as_their_json(write, extract):
     table = pd.DataFrame({"text": [write([{"role": "user", "content": "Hi"}])]})
     with pytest.raises(ProbestatsError, match="list of chat messages"):
         extract(tiny.model("llama"), table=table, chat=True)
+
+
+def test_other_json_is_an_ordinary_text(extract):
+    table = pd.DataFrame({"text": ['[{"from": "Paris", "to": "Rome"}]']})
+    assert extract(tiny.model("llama"), table=table).sizes["statement"] == 1

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 import tiny_models
+import transformers
 
 from probestats import activations, statements, stores, studies
 from probestats.statements.readers.subsets import first_groups
@@ -179,3 +180,12 @@ def test_a_direction_from_likely_is_trained_again_after_likely_changed(finished,
     studies.run(finished, model="one", analyze=False, overwrite=True)
     finished.write_text(finished.read_text().replace("n_texts = 40", "n_texts = 50"))
     assert states(finished)["push"] == "to do"
+
+
+def test_an_adapters_step_is_to_do_again_after_its_base_model_changed(study):
+    base = transformers.AutoModelForCausalLM.from_pretrained(study.parent / "one")
+    tiny_models.with_lora(base).save_pretrained(study.parent / "lora")
+    study.write_text('model = "lora"\n[extract]\nstatements = "mine.csv"')
+    studies.run(study, analyze=False)
+    tiny_models.save(study.parent / "one", seed=5)
+    assert studies.run(study, dry_run=True).steps["state"].tolist() == ["to do"]

@@ -107,3 +107,10 @@ def test_a_study_named_after_its_statements_runs_twice(study, cli, monkeypatch):
     Path("cities.toml").write_text(f'model = "one"\n{steps}')
     assert "running" in cli("run", "cities.toml", "--no-analyze")[2]
     assert "statements: done" in cli("run", "cities.toml", "--no-analyze")[2]
+
+
+def test_a_study_keeps_an_output_folder_that_it_already_has(tmp_path):
+    (tmp_path / "gpt2").mkdir()
+    (tmp_path / "gpt2.toml").write_text('model = "gpt2"\n[extract]\nstatements = "cities"')
+    plan = read_study(tmp_path / "gpt2.toml", None, None)
+    assert (plan.output, plan.local("gpt2")) == (tmp_path / "gpt2", "gpt2")

@@ -181,7 +181,9 @@ def add_columns(
     file: Annotated[
         str, Argument(help="A table of statements with the new columns.", metavar="FILE")
     ],
-    column: Annotated[list[str], Option(help="A column to add. Repeatable.", metavar="COLUMN")],
+    column: Annotated[
+        list[str], Option("--column", help="A column to add. Repeatable.", metavar="COLUMN")
+    ],
     new_name: Annotated[
         str | None, Option("--as", help="Its name in the store.", metavar="NAME")
     ] = None,

@@ -41,7 +41,8 @@ def attributes(model: Model, kind: Kind, *, head: bool = True) -> dict[str, Any]
         "corrections": sorted(model.corrections),
     }
     if head:
-        record |= {"head": _head_digest(model), "logits": _witness(model, model.network)}
+        record["head"] = _digest(_weights([model.network.get_output_embeddings()]))
+        record["logits"] = _witness(model, model.network)
     return {
         **header(kind, ("torch", "transformers")),
         "model": model.name,
@@ -64,14 +65,10 @@ def answering_attributes(model: Model, kind: Kind, *, samples: bool = False) -> 
     return described
 
 
-def head_and_config(model: Model) -> list[Any]:
-    """Return the part of a job's hash that stands for the head and the configuration."""
+def head_and_config(model: Model, described: Mapping[str, Any]) -> list[Any]:
+    """Return the part of a job's hash for the head and configuration, given its `attributes`."""
     config = {k: value for k, value in model.config.to_dict().items() if k not in _NOT_IN_JOBS}
-    return [_head_digest(model), repr(sorted(config.items()))]
-
-
-def _head_digest(model: Model) -> str:
-    return _digest(_weights([model.network.get_output_embeddings()]))
+    return [described[COMPUTATION]["head"], repr(sorted(config.items()))]
 
 
 def _digest(tensors: Iterable[torch.Tensor]) -> str:

@@ -31,7 +31,7 @@ from ..runtime.sampler import MOST_THINKING
 from ..runtime.sites import choose_layers, find_blocks, site_modules
 from .asker import Asker, choose_templates
 from .job import Job
-from .modes import FORMATS, PIK, VARIANTS, Choice, Mode, PTrue
+from .modes import FORMATS, PIK, VARIANTS, Choice, Mode, PTrue, chosen_names
 from .question_plan import Condition, QuestionPlan, Task, plan_questions
 
 #: The modes, with the options that only some of them take.
@@ -240,13 +240,12 @@ def elicit(
 
 def _check_names(formats: Any, variants: Any, contexts: Any, grading: Any) -> None:
     """Refuse misspelt choices before the model is loaded."""
-    for option, given, known in (
-        ("A format", formats, FORMATS),
-        ("A variant", variants, VARIANTS),
-        ("grading", None if callable(grading) else grading, GRADINGS),
-    ):
-        for name in [given] if isinstance(given, str) else given or ():
-            check_choice(option, name, known)
+    if formats is not None:
+        chosen_names("A format", formats, FORMATS)
+    if variants is not None:
+        chosen_names("A variant", variants, VARIANTS)
+    if grading is not None and not callable(grading):
+        check_choice("grading", grading, GRADINGS)
     for name in [contexts] if isinstance(contexts, str) else contexts or ():
         Condition.named(name)
 

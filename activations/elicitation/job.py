@@ -81,7 +81,7 @@ class Job:
             table[free_name(name, {*table.columns, *RESERVED, "p_ik", "fold"})] = values
         job = job_fingerprint(
             {key: value for key, value in attributes.items() if key not in _NOT_HASHED},
-            identity.head_and_config(asker.model),
+            identity.head_and_config(asker.model, attributes),
             table.to_json(),
             [
                 [asdict(task) for task in own]

@@ -45,7 +45,8 @@ class Mode(Protocol):
         """Return what the model gives for each planned row, and the rows' activations."""
 
 
-def _chosen(option: str, names: str | Sequence[str], known: Sequence[str]) -> list[str]:
+def chosen_names(option: str, names: str | Sequence[str], known: Sequence[str]) -> list[str]:
+    """Return the names that were asked for, in their usual order, and refuse unknown ones."""
     names = [names] if isinstance(names, str) else list(names)
     for name in names or [""]:
         check_choice(option, name, known)
@@ -71,7 +72,7 @@ class Choice:
 
     def __init__(self, asker: Asker, questions: QuestionPlan, formats: str | Sequence[str]) -> None:
         self._asker, self._questions = asker, questions
-        self._formats = _chosen("A format", formats, FORMATS)
+        self._formats = chosen_names("A format", formats, FORMATS)
         self.settings: dict[str, Any] = {"formats": self._formats}
         for task in (*questions.tasks, *(shot for own in questions.shots.values() for shot in own)):
             if not task.wrong or len(task.lettered) > len(ascii_uppercase):
@@ -247,7 +248,7 @@ class PTrue:
         has_shots = all(self.questions.shots.values())
         usual = [name for name in VARIANTS if has_shots or "few_shot" not in name]
         asked = usual if self.variants is None else self.variants
-        self._variants = _chosen("A variant", asked, VARIANTS)
+        self._variants = chosen_names("A variant", asked, VARIANTS)
         if not set(self._variants) <= set(usual):
             raise ProbestatsError("The few-shot variants need shots: pass shots= (--shots).")
         compares = any("compared" in name for name in self._variants)

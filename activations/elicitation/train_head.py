@@ -165,7 +165,12 @@ def train_head(
     settings = {"folds": folds, "train": sorted(set(table["dataset"][learned])), "seed": rng}
     attributes = origin | {"mode": "p_ik", "form": "value head"} | settings | asdict(recipe)
     attributes["job"] = job_fingerprint(
-        [origin["weights_fingerprint"], identity.head_and_config(loaded), settings, asdict(recipe)],
+        [
+            origin["weights_fingerprint"],
+            identity.head_and_config(loaded, attributes),
+            settings,
+            asdict(recipe),
+        ],
         table.to_json(),
         sequences,
     )

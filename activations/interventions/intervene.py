@@ -206,7 +206,7 @@ def intervene(
     settings |= {"layer": layer, "isotropic": isotropic, "seed": rng}
     job = job_fingerprint(
         attributes["weights_fingerprint"],
-        identity.head_and_config(loaded),
+        identity.head_and_config(loaded, attributes),
         settings,
         [steering.identity for steering in vectors],
         [(condition.direction, condition.strength) for condition in conditions],

@@ -136,7 +136,7 @@ def patch(
     )
     job = job_fingerprint(
         attributes["weights_fingerprint"],
-        identity.head_and_config(loaded),
+        identity.head_and_config(loaded, attributes),
         numbers,
         [[vars(q) for q in side] for side in questions],
         pairs[["dataset", "group"]].to_numpy(),

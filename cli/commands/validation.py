@@ -54,13 +54,8 @@ def power(
     if against and method != "mass_mean":
         raise BadParameter("A cosine has no probing method.", param_hint="--method")
     if "activations" not in pilot:
-        if (selection, target, method, against, rng) != (
-            Selection(),
-            "label",
-            "mass_mean",
-            None,
-            0,
-        ):
+        usual = {"target": "label", "rng": 0, **Selection()}
+        if options != usual or against or method != "mass_mean":
             raise BadParameter(
                 "A saved result takes only --width, --power, --effect, --metric and --format. For "
                 "the other options, give the store of activations."

@@ -191,7 +191,7 @@ class Job:
         names = given if isinstance(given, list) else [given]
         return [self.study.local(name) for name in names if isinstance(name, str)]
 
-    @property
+    @cached_property
     def _earlier(self) -> Job | None:
         """The job whose store this one reads."""
         steps = (step for step in self.study.steps if step.name == self.needs)

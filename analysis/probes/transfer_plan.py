@@ -170,6 +170,8 @@ class TransferPlan:
         judge = np.where(tests[by_fold].any(axis=0), 1 + splits.fold, 0)
         n_replicates, tested = 1 + len(training.blocks.kept), tests.any(axis=0)
         refitted = np.empty((n_replicates + len(training.shuffled), len(x)))
+        # A probe has at most two rivals, and stands in for any that it lacks.
+        rivals, contested = np.tile(scores[judge, np.arange(len(x))], (2, 1)), False
         for number in np.unique(judge[tested]):
             fewer = jackknife_within(masks[number], training.blocks.kept[:, own], y)
             probes = [learner.leave_out(y, fewer, fits, number)]
@@ -177,6 +179,8 @@ class TransferPlan:
                 probes.append(learner.relabel(training.shuffled, masks[number]))
             rows = tested & (judge == number)
             refitted[:, rows] = joined(probes).score(take_rows(x, rows))
+            if others := learner.rivals(y, masks[number]):
+                rivals[:, rows], contested = joined(others).score(take_rows(x, rows)), True
         level, cells, ranges = sample.confidence_level, [], []
         for rows, scorer, folded in zip(tests, self.scorers, by_fold, strict=True):
             if folded:
@@ -184,7 +188,8 @@ class TransferPlan:
             else:
                 fitted = scorer(scores[0, rows])
             replicates, by_chance = np.split(refitted[:, rows], [n_replicates])
-            cells.append(retrained(fitted, replicates, training.blocks, rows, scorer, level))
+            other = rivals[:, rows] if contested else None
+            cells.append(retrained(fitted, replicates, training.blocks, rows, scorer, level, other))
             ranges.append(_central_range(scorer, by_chance, level))
         return fits, cells, ranges
 

@@ -17,9 +17,9 @@ from .scores import training_noise
 from .units import Units
 
 _OVERSAMPLES, _POWER_ITERATIONS = 10, 4
-#: Over the squared number of groups, this is added to the variance of one component's logit. Its
-#: share hangs on a few groups, which a small sample can lack. docs/methods.md measures it.
-_SINGLE_FLOOR = 2.0
+#: Over the squared number of groups, these are added to the variance of the logit of one component
+#: and of a sum. A share hangs on a few groups, which a small sample can lack. See docs/methods.md.
+_SINGLE_FLOOR, _SUM_FLOOR = 6.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,10 @@ def explained_variance(
 
     # A single component also trades places with its neighbours, which a sum of them does not feel.
     # For that sum, the factor of 2 that holds on pure noise is the bound.
+    of_sums = np.maximum.accumulate(1 + noise.clip(max=1))
     return Shares(
         shares(held_out**2, 1 + noise, _SINGLE_FLOOR),
-        shares(np.cumsum(held_out**2, axis=1), np.maximum.accumulate(1 + noise.clip(max=1)), 0),
+        shares(np.cumsum(held_out**2, axis=1), of_sums, _SUM_FLOOR),
     )
 
 

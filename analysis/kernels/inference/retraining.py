@@ -73,16 +73,19 @@ def retrained(
     rows: np.ndarray,
     scorer: Scorer,
     confidence_level: float,
+    rivals: np.ndarray | None = None,
 ) -> Retrained:
     """Widen the ``fitted`` probe's scores on the test ``rows`` by the variation of its training.
 
     ``replicates`` are (1 + block, row) predictions: the probe's, and then the jackknife's.
+    ``rivals`` are the (probe, row) predictions under settings that another sample might choose.
 
     Each metric is evaluated on mixtures of the blocks' effects, which are as large as the errors
     of a new sample; the jackknife's own small steps overstate the variance of a count. That is
     not enough where a metric saturates: if one component parts the test classes, nearly every
     direction scores close to 0 or 1. So the interval also reaches the scores that are expected
-    when the gap between the classes lies at either end of its own interval.
+    when the gap between the classes, or their midpoint's distance from the threshold, lies at
+    either end of its own interval. It reaches the rivals' scores in the same way.
     """
     scores, n_blocks, y = replicates[0], len(replicates) - 1, scorer.y
     effects = (replicates[1:] - replicates[1:].mean(axis=0)) * math.sqrt(1 - 1 / n_blocks)
@@ -90,10 +93,14 @@ def retrained(
     on_gap = effects @ contrast
     axis = on_gap @ effects / (np.linalg.norm(on_gap) or 1)
     variances = _common_variance(scores + blocks.mixtures @ effects, scorer)
-    along = scorer.values(scores + np.outer(_STEPS, axis))
+    offset = np.linalg.norm(effects @ np.abs(contrast) / 2)
     ends = t_quantile(confidence_level, n_blocks - 1) * np.array([[-1], [1]])
     weights = special.softmax(-((_STEPS - ends) ** 2) / 2, axis=1)
-    shifts = along @ weights.T - along[:, _STEPS == 0]
+    paths = [scorer.values(scores + np.outer(_STEPS, step)) for step in (axis, offset)]
+    reached = [path @ weights.T for path in paths]
+    if rivals is not None and len(rivals):
+        reached.append(scorer.values(rivals))
+    shifts = np.hstack(reached) - paths[0][:, _STEPS == 0]
     expected = {
         name: _widened(fitted[name], variance, n_blocks - 1, shift, confidence_level)
         for name, variance, shift in zip(METRICS, variances, shifts, strict=True)

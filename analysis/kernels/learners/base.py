@@ -75,6 +75,10 @@ class Learner(ABC):
         """
         return self.fit(y, masks)
 
+    def rivals(self, y: np.ndarray, mask: np.ndarray) -> list[Fits]:
+        """Fit a mask that `fit` has seen, under settings that another sample might have chosen."""
+        return []
+
     def relabel(self, labels: np.ndarray, mask: np.ndarray) -> Fits:
         """Fit one probe to the rows of a mask for each row of (draw, row) labels."""
         return joined([self.fit(y, mask[None]) for y in labels])

@@ -20,6 +20,8 @@ FIXED_PENALTY = 1e-2
 _OUTLYING_AXES = 3
 _CLEARLY_WORSE = 0.05
 _NEGLIGIBLE = 0.02
+#: A penalty is a rival if its loss is within this many standard errors of the best one's.
+_RIVAL_ERRORS = 2.0
 
 
 class Logistic(WholeLearner):
@@ -38,6 +40,8 @@ class Logistic(WholeLearner):
         self._z = np.column_stack([centred @ self._axes, np.ones(len(x))])
         self._z32 = self._z.astype(np.float32)
         self._rotated: tuple[Fits, np.ndarray, np.ndarray, np.ndarray] | None = None
+        #: By mask, the penalties next to the chosen one that tuning could not tell from it.
+        self._rivals: dict[bytes, np.ndarray] = {}
 
     def fit(self, y: np.ndarray, masks: np.ndarray) -> Fits:
         """Choose each mask's penalty by cross-validation inside it, then fit."""
@@ -70,6 +74,16 @@ class Logistic(WholeLearner):
         ridge = self._ridge(fitted.details["penalty"][[number]] / self._scale**2)
         weights = _balanced(y, masks)[:, rows]
         return self._fits(solve_logistic(self._z32[rows], y[rows], weights, ridge, start, 1e-5))
+
+    def rivals(self, y: np.ndarray, mask: np.ndarray) -> list[Fits]:
+        """Fit at the neighbouring penalties that did nearly as well as the chosen one."""
+        relative = self._rivals.get(mask.tobytes(), ())
+        if not len(relative):
+            return []
+        ridge = self._ridge(relative * self._variances(mask[None]))
+        weights = _balanced(y[mask], np.ones((len(ridge), mask.sum())))
+        solution = solve_logistic(self._z32[mask], y[mask], weights, ridge, 0 * ridge, 1e-4)
+        return [self._fits(solution)]
 
     def relabel(self, labels: np.ndarray, mask: np.ndarray) -> Fits:
         """Fit all labellings together."""
@@ -111,7 +125,8 @@ class Logistic(WholeLearner):
         weights, variances = _balanced(y, inner.train), self._variances(inner.train)
         tested = _balanced(y, masks)[inner.owner] * inner.test
         solution = np.zeros((len(inner.train), self._z.shape[1]), dtype=np.float32)
-        for relative in PENALTIES:
+        by_row = np.full((len(PENALTIES), *masks.shape), np.nan)
+        for step, relative in enumerate(PENALTIES):
             live = np.unique(inner.fit[searching[inner.owner]])
             if not len(live):
                 break
@@ -120,11 +135,14 @@ class Logistic(WholeLearner):
                 self._z32, y, weights[live], ridge, solution[live], tolerance=1e-3
             )
             losses = softplus((1 - 2 * y) * (solution @ self._z32.T))
-            loss = owns @ (tested * losses[inner.fit]).sum(axis=1)
+            by_row[step, searching] = owns[searching] @ (tested * losses[inner.fit])
+            loss = by_row[step].sum(axis=1)
             better = searching & (loss < best)
             chosen[better], best[better] = relative, loss[better]
             starts[better] = owns[better] @ solution[inner.fit] / owns[better].sum(axis=1)[:, None]
             searching &= loss < best + _CLEARLY_WORSE
+        for number, mask in enumerate(masks):
+            self._rivals[mask.tobytes()] = _near_best(by_row[:, number, mask], chosen[number])
         return chosen, starts
 
     def _around(self, y: np.ndarray, full: Fits) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -148,6 +166,14 @@ class Logistic(WholeLearner):
 
     def _ridge(self, penalties: np.ndarray) -> np.ndarray:
         return np.outer(penalties, np.append(np.ones(self._z.shape[1] - 1), 0))
+
+
+def _near_best(losses: np.ndarray, chosen: float) -> np.ndarray:
+    """Return the penalties beside ``chosen`` whose (penalty, row) losses are not clearly higher."""
+    apart = np.abs(np.arange(len(PENALTIES)) - np.argmax(chosen == PENALTIES))
+    excess = losses - losses[apart == 0]
+    error = excess.std(axis=1) * np.sqrt(excess.shape[1])
+    return np.asarray(PENALTIES[(apart == 1) & (excess.sum(axis=1) < _RIVAL_ERRORS * error)])
 
 
 def _balanced(y: np.ndarray, weights: np.ndarray) -> np.ndarray:

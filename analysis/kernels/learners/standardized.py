@@ -35,6 +35,10 @@ class Standardized(WholeLearner):
         """Fit a jackknife, at the same scale."""
         return self._unscaled(self._inner.leave_out(y, masks, self._scaled[fitted.score], number))
 
+    def rivals(self, y: np.ndarray, mask: np.ndarray) -> list[Fits]:
+        """Fit under other settings, at the same scale."""
+        return [self._unscaled(fits) for fits in self._inner.rivals(y, mask)]
+
     def relabel(self, labels: np.ndarray, mask: np.ndarray) -> Fits:
         """Fit one probe for each row of labels."""
         return self._unscaled(self._inner.relabel(labels, mask))

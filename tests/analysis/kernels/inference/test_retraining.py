@@ -59,3 +59,27 @@ def test_an_auroc_near_1_from_a_doubtful_direction_has_an_interval_down_to_chanc
     cell = transfer((noise + 10 * Y * ~TRAIN)[:, None], blocks)
     assert cell.fitted["auroc"].interval(0.95)[0] > 0.95
     assert cell.expected["auroc"].low < 0.5
+
+
+def of_clean_scores(blocks, offsets=0.0, rivals=None):
+    """A probe that parts the classes widely, and whose refits differ by ``offsets`` alone."""
+    scorer = Scorer(Y[~TRAIN], UNITS.subset(~TRAIN))
+    replicates = np.tile(Y[~TRAIN] - 0.5, (21, 1))
+    replicates[1:] += offsets
+    return retrained(scorer(replicates[0]), replicates, blocks, ~TRAIN, scorer, 0.95, rivals)
+
+
+def test_a_doubtful_threshold_widens_the_accuracy_and_not_the_auroc(blocks):
+    error = 0.2
+    cell = of_clean_scores(blocks, error / np.sqrt(19) * np.resize([1, -1], (20, 1)))
+    # At the end of the offset's interval, this share of probes puts all rows on one side.
+    lost = stats.norm.sf(0.5 / error + 0.25 - stats.t.ppf(0.975, 19))
+    assert cell.expected["accuracy"].low < 1 - lost / 2 < cell.fitted["accuracy"].interval(0.95)[0]
+    assert cell.expected["auroc"].interval == of_clean_scores(blocks).expected["auroc"].interval
+
+
+def test_the_interval_reaches_the_score_of_a_rival_setting(blocks):
+    rival = np.where(np.arange(200) < 40, 0.5 - Y[~TRAIN], Y[~TRAIN] - 0.5)
+    alone, contested = (of_clean_scores(blocks, rivals=one) for one in (None, rival[None]))
+    assert alone.expected["accuracy"].low > 0.95
+    assert 0.79 < contested.expected["accuracy"].low < 0.8

@@ -5,6 +5,7 @@ import pytest
 from kernel_problems import SHAPES, problem, sklearn_logistic
 
 from probestats.analysis.kernels.inference import resampling
+from probestats.analysis.kernels.inference.units import Units
 from probestats.analysis.kernels.learners.lda import ShrinkageLDA
 from probestats.analysis.kernels.learners.logistic import Logistic
 from probestats.analysis.kernels.learners.mass_mean import MassMean
@@ -64,3 +65,27 @@ def test_a_jackknife_never_takes_the_last_row_of_a_class():
     y, kept = np.array([1, 0, 0]), ~np.eye(3, dtype=bool)
     masks = resampling.jackknife_within(np.ones(3, dtype=bool), kept, y)
     assert masks.sum(axis=1).tolist() == [3, 3, 2, 2]
+
+
+def test_logistic_rivals_are_plain_fits_at_the_neighbouring_penalties():
+    x, y, splits, _ = jackknife(SHAPES[0])
+    learner, checked = Logistic(x, splits), 0
+    penalties = learner.fit(y, splits.train).details["penalty"]
+    for mask, penalty in zip(splits.train, penalties, strict=True):
+        plain = [sklearn_logistic(x[mask], y[mask], penalty * step).coef_[0] for step in (0.1, 10)]
+        for direction in (row for fits in learner.rivals(y, mask) for row in fits.directions):
+            errors = np.linalg.norm(direction - plain, axis=1) / np.linalg.norm(plain, axis=1)
+            assert errors.min() < 0.01
+            checked += 1
+    assert checked
+
+
+def test_a_penalty_that_is_given_or_clearly_best_has_no_rival():
+    rng = np.random.default_rng(0)
+    y, everything = np.arange(400) % 2, np.ones((1, 400), dtype=bool)
+    x = rng.standard_normal((400, 2)) + 20 * y[:, None]
+    splits = resampling.cross_validation(Units(np.arange(400)), y, rng)
+    for penalty in (None, 0.1):
+        learner = Logistic(x, splits, penalty)
+        learner.fit(y, everything)
+        assert learner.rivals(y, everything[0]) == []

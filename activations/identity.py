@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate.utils import align_module_device
+from accelerate.utils import align_module_device, has_offloaded_params
 
 from ..core.computation import COMPUTATION
 from ..core.schema import Kind, header, short_hash
@@ -29,8 +30,17 @@ _POSITIONS, _PROJECTIONS = 9, 8
 
 def attributes(model: Model, kind: Kind, *, head: bool = True) -> dict[str, Any]:
     """Return the attributes with which a store begins. ``head`` says that it reads the logits."""
+    return start_describing(model, kind, head=head)()
+
+
+def start_describing(model: Model, kind: Kind, *, head: bool) -> Callable[[], dict[str, Any]]:
+    """Hash the weights in another thread, and return a function that waits for the `attributes`."""
     modules = model.network.base_model.named_modules()
     below_head = [module for name, module in modules if "pooler" not in name]
+    thread = ThreadPoolExecutor(1, "probestats-hash")
+    fingerprint = thread.submit(_digest, _weights(below_head))
+    # To read offloaded weights is to load them, which must not happen during a forward pass.
+    thread.shutdown(wait=any(map(has_offloaded_params, below_head)))
     record = {
         "buffers": _digest(_saved_buffers(model.body)),
         "adapters": short_hash(list(_adapter_states(model.network))),
@@ -43,13 +53,13 @@ def attributes(model: Model, kind: Kind, *, head: bool = True) -> dict[str, Any]
     if head:
         record["head"] = _digest(_weights([model.network.get_output_embeddings()]))
         record["logits"] = _witness(model, model.network)
-    return {
+    return lambda: {
         **header(kind, ("torch", "transformers")),
         "model": model.name,
         "revision": model.revision,
         "architecture": model.network.config.model_type,
         "dtype": str(model.dtype).removeprefix("torch."),
-        "weights_fingerprint": _digest(_weights(below_head)),
+        "weights_fingerprint": fingerprint.result(),
         **({"chat_options": dict(model.chat_options)} if model.chat_options else {}),
         COMPUTATION: record,
     }

@@ -4,6 +4,8 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["MPLBACKEND"] = "Agg"
+# The optional kernel is tested on any machine that has it, and no measurement is made or saved.
+os.environ["PROBESTATS_KERNEL"] = "onednn"
 
 import numpy as np
 import pandas as pd

@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from ...core.progress import progress_bar
 from ...core.schema import CORE_COLUMNS, RESERVED, Kind, check_finite
 from ...core.table import free_name
 from ...stores.backends import local
+from ...stores.io.background import writing_behind
 from ...stores.io.checkpoint_writer import check_same_job, filling, job_fingerprint
 from ...stores.io.row_writer import StoreWriter
 from .. import identity
@@ -124,7 +126,7 @@ class Job:
     def fill_activations(self, path: Path, recorder: Recorder, overwrite: bool) -> None:
         """Write or resume a store of activations."""
         layers = list(recorder.modules)
-        with local.locked(path):
+        with local.locked(path), writing_behind() as write:
             local.check_replaceable(path, Kind.ACTIVATIONS, overwrite=True)
             writer = StoreWriter(path) if local.is_occupied(path) and not overwrite else None
             if writer is not None:
@@ -134,8 +136,11 @@ class Job:
             held: list[tuple[list[Row], np.ndarray]] = []
 
             def save() -> None:
-                nonlocal writer
                 steps, held[:] = list(held), []
+                write(partial(append, steps))
+
+            def append(steps: list[tuple[list[Row], np.ndarray]]) -> None:
+                nonlocal writer
                 rows = pd.DataFrame([row for own, _ in steps for row in own])
                 states = np.concatenate([own for _, own in steps])
                 # The store is made only now, so a run that fails at once leaves what was there.

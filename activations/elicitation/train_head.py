@@ -29,12 +29,12 @@ from ...stores.io.open_store import check_complete
 from .. import identity
 from ..parameters import documented
 from ..runs import for_run
-from ..runtime.batches import at_places
 from ..runtime.loading import Loading, ModelSource
 from ..runtime.prompts import Prompter, TokenRule
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
 from ..runtime.sites import choose_layers, find_blocks
+from ..runtime.transfers import at_places, on_devices
 from .job import answers_store
 
 _HEAD_RATE = 1.0
@@ -307,4 +307,4 @@ class _ValueHead:
                 for name, tensor in batch.inputs.items()
             }
             hidden = self._network(**inputs, use_cache=False).last_hidden_state
-            yield batch.rows, at_places(hidden, batch.ends)
+            yield batch.rows, at_places(hidden, on_devices(batch.ends))

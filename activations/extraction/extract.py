@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ from ...statements.readers.load import Sources
 from ...stores import open_store
 from ...stores.backends import local
 from ...stores.io import shards
-from ...stores.io.row_writer import StoreWriter
+from ...stores.io.background import writing_behind
+from ...stores.io.row_writer import StoreWriter, chunk_spans
 from .. import identity
 from ..parameters import documented
 from ..runs import ChatOptions, for_run
@@ -36,6 +38,9 @@ from .resume import COMPUTED, WAYS_OUT, check_settings, merged_table
 
 #: About three times what bfloat16 rounding moves the activations of small models by.
 _LEAST_CHANGE = 0.03
+#: A large batch takes its rows from several chunks. A short row adds about this many tokens to it.
+_TOKENS_A_ROW = 4
+_MOST_HELD_BYTES = 2**29
 
 
 @documented
@@ -170,8 +175,8 @@ def extract(
             Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes),
         )
         rows = job.with_computed_columns(rows)
+        described = identity.start_describing(loaded, Kind.ACTIVATIONS, head=logprob)
         attributes = {
-            **identity.attributes(loaded, Kind.ACTIVATIONS, head=logprob),
             "n_blocks": len(block_list),
             "site": "module" if module else site,
             "token": rule.token,
@@ -186,19 +191,24 @@ def extract(
             if shard_record is not None:
                 attributes[SHARD] = shard_record | job.witness(first_row)
             if writer is not None:
-                check_settings(writer, attributes, numbers)
+                check_settings(writer, described() | attributes, numbers)
                 job.check_reproduces(writer)
             sample = job.recorder.verify(job.runner, job.prompts(rows[:CHUNK_ROWS]))
             width = sample.activations.shape[2]
             if writer is not None and discard_unfinished:
                 writer = writer if writer.discard_unfinished() else None
-            if writer is None:
-                writer = StoreWriter.create(
-                    target, rows, layers=numbers, width=width, attributes=attributes
-                )
-            else:
+            if writer is not None:
                 writer.plan(merged_table(writer, rows))
-            job.fill(writer, progress)
+                rows = writer.table.copy()
+
+            @cache
+            def opened() -> StoreWriter:
+                return writer or StoreWriter.create(
+                    target, rows, layers=numbers, width=width, attributes=described() | attributes
+                )
+
+            done, row_bytes = writer.committed if writer else 0, sample.activations[0].nbytes
+            job.fill(opened, rows.reset_index(drop=True), done, row_bytes, progress)
     return open_store(target)
 
 
@@ -282,18 +292,33 @@ class _Job:
                 f"match: its tokenizer, configuration or head differs. {WAYS_OUT}"
             )
 
-    def fill(self, writer: StoreWriter, show: bool) -> None:
+    def fill(
+        self,
+        writer: Callable[[], StoreWriter],
+        table: pd.DataFrame,
+        done: int,
+        row_bytes: int,
+        show: bool,
+    ) -> None:
+        """Run the rows from ``done`` on. Meanwhile another thread opens the writer and commits."""
         advice = (
             "The model overflowed; run it with dtype='float32' or 'bfloat16' into a new store. "
             "The rows before it are kept."
         )
         layers = list(self.recorder.modules)
-        total = len(writer.table)
-        with progress_bar("Extracting", total, done=writer.committed, show=show) as advance:
-            for span in writer.pending():
-                rows = writer.table[span]
+        filling = self.runner.tokens // (_TOKENS_A_ROW * CHUNK_ROWS)
+        chunks = max(1, min(filling, _MOST_HELD_BYTES // (row_bytes * CHUNK_ROWS)))
+
+        def append(reading: Reading) -> None:
+            computed = {"logprob": reading.logprob} if self.recorder.logprob else {}
+            writer().append(reading.activations, computed)
+
+        bar = progress_bar("Extracting", len(table), done=done, show=show)
+        with bar as advance, writing_behind() as write:
+            write(writer)
+            for span in chunk_spans(done, len(table), chunks):
+                rows = table[span]
                 reading = self.recorder.read(self.runner, self.prompts(rows), advance)
                 texts = rows["text"].tolist()
                 check_finite(reading.activations, layers, texts, advice, first_row=span.start)
-                computed = {"logprob": reading.logprob} if self.recorder.logprob else {}
-                writer.append(reading.activations, computed)
+                write(partial(append, reading))

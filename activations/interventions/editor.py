@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from ...core.errors import ProbestatsError
-from ..runtime.prefix_tree import PrefixTree, common_prefix_length
 from ..runtime.runner import Reading, Runner, logits_at
+from ..runtime.sharing.prefix_tree import PrefixTree, common_prefix_length
 from .session import Item, Session
 
 

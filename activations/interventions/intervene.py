@@ -29,6 +29,7 @@ from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.prompts import around_statement
 from ..runtime.runner import Runner
 from ..runtime.sites import choose_layers, find_blocks
+from ..runtime.transfers import on_devices
 from .editor import Editor, checked
 from .session import Edit, Item
 from .steering_vectors import DirectionSources, SteeringVector, steering_vectors
@@ -221,7 +222,10 @@ def intervene(
         if writer.data["p_true"].isnull().any():
             runner = Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes)
             editor = Editor(runner, block_list, edited, items)
-            _fill(writer, editor, items, conditions, rows["label"].to_numpy(), operation, progress)
+            labels = rows["label"].to_numpy()
+            runner.until_it_fits(
+                partial(_fill, writer, editor, items, conditions, labels, operation, progress)
+            )
     return open_store(target)
 
 
@@ -311,10 +315,12 @@ def _fill(
 
 
 def _edit(operation: str, vector: np.ndarray, amounts: np.ndarray) -> Edit:
+    directions, sizes = (on_devices(values.astype(np.float32)) for values in (vector, amounts))
+
     def edit(states: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
-        direction = states.new_tensor(vector)
+        direction = directions(states.device)
         if operation == "add":
-            return states + states.new_tensor(amounts)[owners, None] * direction
+            return states + sizes(states.device)[owners, None] * direction
         return states - (states @ direction / (direction @ direction))[:, None] * direction
 
     return edit

@@ -24,9 +24,9 @@ from ..parameters import documented
 from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.models import Model
-from ..runtime.prefix_tree import common_prefix_length
 from ..runtime.prompts import around_statement
 from ..runtime.runner import Runner
+from ..runtime.sharing.prefix_tree import common_prefix_length
 from ..runtime.sites import choose_layers, find_blocks
 from .editor import Editor, checked
 from .session import Item, Session
@@ -162,7 +162,7 @@ def patch(
             items = [item for role in roles.values() for both in role.values() for item in both]
             runner = Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes)
             editor = Editor(runner, block_list, numbers, items)
-            _fill(writer, editor, list(roles.values()), progress)
+            runner.until_it_fits(partial(_fill, writer, editor, list(roles.values()), progress))
     return open_store(target)
 
 

@@ -11,8 +11,9 @@ import torch
 
 from ..runtime.batches import Batch
 from ..runtime.hooks import hooked, recording, replaying
-from ..runtime.prefix_tree import PrefixTree
 from ..runtime.runner import Runner, logits_at, token_logprobs
+from ..runtime.sharing.prefix_tree import PrefixTree
+from ..runtime.transfers import Places, on_devices, to_host
 from .true_false_prompt import Question
 
 #: From (position, feature) states, and a number for each that says whose it is, to new states.
@@ -136,14 +137,15 @@ class Session:
         """Run the passes. With the states, each edit is given the ``tags`` of their slots."""
         totals = np.zeros((len(self._items), len(self._items[0].question.answers)))
         for one in passes:
+            places, own_tags = on_devices(one.edited), on_devices(tags[one.slots])
             hooks = {
-                self._blocks[layer]: partial(_edit_at, edit, one.edited, tags[one.slots])
+                self._blocks[layer]: partial(_edit_at, edit, places, own_tags)
                 for layer, edit in edits.items()
             }
             with hooked(hooks):
                 logits = logits_at(self._model, one.batch, one.scored)
             item, answer, place, token = one.targets.T
-            np.add.at(totals, (item, answer), token_logprobs(logits, place, token))
+            np.add.at(totals, (item, answer), *to_host(token_logprobs(logits, place, token)))
         return totals
 
     def _keep(self, layer: int, states: torch.Tensor, slots: torch.Tensor) -> torch.Tensor:
@@ -152,10 +154,7 @@ class Session:
         return states
 
 
-def _edit_at(
-    edit: Edit, places: np.ndarray, tags: np.ndarray, hidden: torch.Tensor
-) -> torch.Tensor:
-    index = torch.from_numpy(places).to(hidden.device)
-    flat = hidden.flatten(0, 1)
-    edited = edit(flat[index].float(), torch.from_numpy(tags).to(hidden.device))
+def _edit_at(edit: Edit, places: Places, tags: Places, hidden: torch.Tensor) -> torch.Tensor:
+    index, flat = places(hidden.device), hidden.flatten(0, 1)
+    edited = edit(flat[index].float(), tags(hidden.device))
     return flat.index_copy(0, index, edited.to(flat.dtype)).view_as(hidden)

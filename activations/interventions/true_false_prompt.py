@@ -16,8 +16,8 @@ from ...core.table import as_table, row_keys
 from ...core.text.messages import excerpt
 from ...statements.readers.load import Sources
 from ..runtime.models import Model
-from ..runtime.prefix_tree import common_prefix_length
 from ..runtime.prompts import FIELD, Prompter
+from ..runtime.sharing.prefix_tree import common_prefix_length
 
 TEMPLATE = "{statement} This statement is: {answer}"
 ANSWERS = ("True", "False")

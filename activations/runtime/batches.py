@@ -8,7 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .kv_cache import NodeCache
+from .models import Model
+from .sharing.kv_cache import NodeCache
+
+_CPU_TOKENS, _OTHER_TOKENS = 512, 2048
+#: The least and the most on a CUDA device. A tree's mask grows with the square of its size.
+_FEWEST_TOKENS, _MOST_TOKENS, _MOST_IN_TREE = 256, 16384, 4096
+#: About how many vectors as wide as the residual stream a token needs at once, inside a block.
+_LIVE_STATES = 24
 
 
 @dataclass(frozen=True)
@@ -30,9 +37,20 @@ class Batch:
         return np.array([places[-1] for places in self.places])
 
 
-def at_places(values: torch.Tensor, places: np.ndarray) -> torch.Tensor:
-    """Copy the (place, feature) vectors at ``places`` out of a pass's hidden states or logits."""
-    return values.reshape(-1, values.shape[-1])[torch.from_numpy(places).to(values.device)]
+def usual_tokens(model: Model, *, trees: bool) -> int:
+    """Return the size of a batch: on a CUDA device, one that takes half of the room that is left.
+
+    What other programs hold is not counted, so that reruns have the same batches.
+    """
+    device = model.device
+    if device.type != "cuda":
+        return _CPU_TOKENS if device.type == "cpu" else _OTHER_TOKENS
+    weights = sum(p.nbytes for p in model.network.parameters() if p.device == device)
+    room = torch.cuda.get_device_properties(device).total_memory - weights
+    width = model.network.get_input_embeddings().weight.shape[1]
+    token_bytes = 4 * (_LIVE_STATES * width + model.predicts * model.n_embeddings)
+    most = _MOST_IN_TREE if trees else _MOST_TOKENS
+    return int(np.clip(room // (2 * token_bytes), _FEWEST_TOKENS, most))
 
 
 def padded_batches(

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 import torch
+
+from .transfers import Places, at_places
 
 #: Is given a module's hidden states, and may return new ones.
 Hook = Callable[[torch.Tensor], torch.Tensor | None]
@@ -36,20 +38,43 @@ def recording(modules: Sequence[torch.nn.Module], n_tokens: int) -> Iterator[dic
         yield outputs
 
 
-@contextmanager
-def replaying(modules: Sequence[torch.nn.Module], output: Any) -> Iterator[None]:
+def replaying(modules: Sequence[torch.nn.Module], output: Any) -> AbstractContextManager[None]:
     """Have modules return a recorded output and compute nothing."""
+    return overriding(dict.fromkeys(modules, lambda *_, **__: output))
+
+
+def only_at(module: torch.nn.Module, places: Places) -> AbstractContextManager[None]:
+    """Have a module that treats each token alone compute only ``places``, and give 0 elsewhere."""
+    forward = module.forward
+
+    def some(hidden: torch.Tensor) -> Any:
+        def spread(own: torch.Tensor) -> torch.Tensor:
+            whole: torch.Tensor = own.new_zeros(hidden.shape[:-1].numel(), own.shape[-1])
+            whole[places(own.device)] = own[0]
+            return whole.view(*hidden.shape[:-1], -1)
+
+        return _apply(spread, module, None, forward(at_places(hidden, places)[None]))
+
+    # A hook inside it would be surprised by the fewer tokens.
+    inside = list(module.modules())[1:]
+    watched = any(part._forward_hooks or part._forward_pre_hooks for part in inside)
+    return overriding({} if watched else {module: some})
+
+
+@contextmanager
+def overriding(forwards: Mapping[torch.nn.Module, Callable[..., Any]]) -> Iterator[None]:
+    """Have each module call another function in place of its ``forward``. Its hooks still run."""
     # accelerate puts its own forward on the instance, which must come back afterwards.
-    own = [vars(module).get("forward") for module in modules]
+    own = {module: vars(module).get("forward") for module in forwards}
     try:
-        for module in modules:
-            vars(module)["forward"] = lambda *_, **__: output
+        for module, forward in forwards.items():
+            vars(module)["forward"] = forward
         yield
     finally:
-        for module, forward in zip(modules, own, strict=True):
+        for module, earlier in own.items():
             vars(module).pop("forward", None)
-            if forward is not None:
-                vars(module)["forward"] = forward
+            if earlier is not None:
+                vars(module)["forward"] = earlier
 
 
 def _apply(hook: Hook, _module: torch.nn.Module, _inputs: Any, output: Any) -> Any:

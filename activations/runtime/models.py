@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from ...core.errors import ProbestatsError, warn
+from .products import fast_products
 
 _UNLIMITED = 10**9
 #: The chat option that gives the date to a template that prints it.
@@ -119,11 +120,11 @@ class Model:
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """Switch dropout and gradients off, and hand the network back as it was."""
+        """Switch dropout and gradients off and fast products on, and then put all of it back."""
         modes = {module: module.training for module in self.network.modules()}
         self.network.eval()
         try:
-            with torch.no_grad():
+            with torch.no_grad(), fast_products(self.network):
                 yield
         finally:
             for module, mode in modes.items():

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 
 from ...core.errors import ProbestatsError
-from .batches import Batch, at_places
+from .batches import Batch
 from .hooks import hooked
-from .prefix_tree import PrefixTree, common_prefix_length
 from .runner import Reading, Runner, logits_at
+from .sharing.prefix_tree import PrefixTree, common_prefix_length
+from .transfers import at_places, on_devices, side_by_side, to_host
 
 _CHECKED_TOKENS = 8
 
@@ -43,8 +44,8 @@ class NextTokenReader:
         for row, ids in enumerate(sequences):
             rows.setdefault(tuple(ids), []).append(row)
         distinct = list(rows)
-        for batch in self.runner.batches(distinct, self._tree):
-            logprobs, states = self._run(batch, modules or {})
+        work = partial(self._run, modules or {})
+        for batch, (logprobs, states) in self.runner.each(work, distinct, self._tree):
             for i, number in enumerate(batch.rows):
                 yield from (End(row, logprobs[i], states[i]) for row in rows[distinct[number]])
         if shared := [ids for ids in distinct if len(ids) <= self.runner.shareable]:
@@ -68,21 +69,20 @@ class NextTokenReader:
 
         self.runner.verify(read)
 
-    def _run(
-        self, batch: Batch, modules: Mapping[int, torch.nn.Module]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        model, ends = self.runner.model, batch.ends
+    def _run(self, modules: Mapping[int, torch.nn.Module], batch: Batch) -> list[np.ndarray]:
+        model, ends = self.runner.model, on_devices(batch.ends)
         states: dict[int, torch.Tensor] = {}
 
         def keep(layer: int, hidden: torch.Tensor) -> None:
-            states[layer] = at_places(hidden, ends).float().cpu()
+            states[layer] = at_places(hidden, ends).float()
 
         with hooked({module: partial(keep, layer) for layer, module in modules.items()}):
-            logprobs = logits_at(model, batch, ends).float().log_softmax(dim=-1).cpu().numpy()
+            logits = logits_at(model, batch, batch.ends)
+        layers = [states[layer] for layer in modules] or [torch.zeros(len(logits), 0)]
+        logprobs, kept = to_host(logits.float().log_softmax(dim=-1), side_by_side(layers))
         if np.isnan(logprobs).any():
             raise ProbestatsError(
                 f"{model.name} gives probabilities that are not numbers. It overflowed; run it "
                 "with dtype='float32' or 'bfloat16' into a new store."
             )
-        layers = [states[layer] for layer in modules] or [torch.zeros(len(ends), 0)]
-        return logprobs, torch.stack(layers, dim=1).numpy()
+        return [logprobs, kept]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,11 +12,11 @@ import torch
 
 from ...core.errors import ProbestatsError
 from ...core.progress import Advance
-from .batches import Batch, at_places
-from .hooks import hooked
-from .models import Model
+from .batches import Batch
+from .hooks import hooked, only_at
 from .prompts import Prompt, TokenRule
 from .runner import Reading, Runner, run_batch, token_logprobs
+from .transfers import at_places, on_devices, side_by_side, to_host
 
 #: The self-check runs this many of the first prompts, and the shortest and the longest.
 _CHECKED_ROWS = 4
@@ -46,8 +46,8 @@ class Recorder:
         """Run ``prompts``; ``advance`` is told how many rows each batch finished."""
         activations = np.empty((len(prompts), 0, 0), dtype=np.float32)
         logprob = np.full(len(prompts), np.nan)
-        for batch in runner.batches([prompt.ids for prompt in prompts]):
-            part = self._read_batch(runner.model, batch, [prompts[row] for row in batch.rows])
+        work = partial(self._read_batch, runner, prompts)
+        for batch, part in runner.each(work, [prompt.ids for prompt in prompts]):
             if not activations.size:
                 activations = np.empty((len(prompts), *part.activations.shape[1:]), np.float32)
             activations[batch.rows] = part.activations
@@ -55,12 +55,13 @@ class Recorder:
             advance(len(batch.rows))
         return Reading(logprob, activations)
 
-    def _read_batch(self, model: Model, batch: Batch, prompts: list[Prompt]) -> Reading:
+    def _read_batch(self, runner: Runner, every: Sequence[Prompt], batch: Batch) -> Reading:
+        prompts = [every[row] for row in batch.rows]
         pairs = zip(batch.places, prompts, strict=True)
         picked = [places[self.rule.positions(prompt)] for places, prompt in pairs]
-        index = np.concatenate(picked)
+        index = on_devices(np.concatenate(picked))
         ids = batch.inputs["input_ids"]
-        states: dict[int, np.ndarray] = {}
+        states: dict[int, torch.Tensor] = {}
 
         def keep(layer: int, hidden: torch.Tensor) -> None:
             if hidden.shape[:-1] not in (ids.shape, (ids.numel(),)):
@@ -69,32 +70,48 @@ class Recorder:
                     "per token. Name another module with module= or blocks=."
                 )
             # This copies, so the whole sequence is freed and later in-place edits do no harm.
-            rows = at_places(hidden, index).float().cpu()
+            rows = at_places(hidden, index).float()
             if len(rows) > len(picked):
                 parts = rows.split([len(places) for places in picked])
                 rows = torch.stack([part.mean(dim=0) for part in parts])
-            states[layer] = rows.numpy()
+            states[layer] = rows
             if len(states) == len(self.modules) and not self.logprob:
                 raise _Done
 
-        logprob = np.full(len(prompts), np.nan)
+        # Nothing predicts a token at position 0, so it is left out of the sum.
+        scored = [prompt.statement[prompt.statement > 0] for prompt in prompts]
+        logprobs = torch.empty(0)
         hooks = {module: partial(keep, layer) for layer, module in self.modules.items()}
-        with hooked(hooks), suppress(_Done):
-            logits = run_batch(model, batch)
+        with hooked(hooks), self._sparing_last_mlp(runner, np.concatenate(picked)), suppress(_Done):
+            logits = run_batch(runner.model, batch)
             if self.logprob:
-                logprob = _statement_logprobs(logits, batch, prompts)
+                logprobs = _logprobs_at(logits, batch, prompts, scored)
         if skipped := sorted(set(self.modules) - set(states)):
             raise ProbestatsError(f"The model never ran the module chosen in layer {skipped[0]}.")
-        return Reading(logprob, np.stack([states[layer] for layer in self.modules], axis=1))
+        activations, by_token = to_host(side_by_side([states[k] for k in self.modules]), logprobs)
+        return Reading(_sums(by_token, [len(own) * self.logprob for own in scored]), activations)
+
+    def _sparing_last_mlp(self, runner: Runner, places: np.ndarray) -> AbstractContextManager[None]:
+        """Run the deepest block's MLP only for the tokens that are read, if no logits are needed.
+
+        That is done in the families that can share prefixes, and `verify` checks it with them.
+        """
+        mlp = getattr(self.modules[max(self.modules)], "mlp", None)
+        if self.logprob or not runner.shareable or not isinstance(mlp, torch.nn.Module):
+            return nullcontext()
+        return only_at(mlp, on_devices(np.unique(places)))
 
 
-def _statement_logprobs(logits: torch.Tensor, batch: Batch, prompts: list[Prompt]) -> np.ndarray:
-    """Sum the log-probabilities of each statement's tokens; NaN if none has one."""
-    # Nothing predicts a token at position 0, so it is left out of the sum.
-    scored = [prompt.statement[prompt.statement > 0] for prompt in prompts]
-    before = [places[own - 1] for places, own in zip(batch.places, scored, strict=True)]
-    tokens = [np.take(prompt.ids, own) for prompt, own in zip(prompts, scored, strict=True)]
-    logprobs = token_logprobs(logits, np.concatenate(before), np.concatenate(tokens))
-    counts = np.array([len(own) for own in scored])
-    owners = np.repeat(np.arange(len(prompts)), counts)
-    return np.where(counts > 0, np.bincount(owners, logprobs, len(prompts)), np.nan)
+def _logprobs_at(
+    logits: torch.Tensor, batch: Batch, prompts: list[Prompt], positions: list[np.ndarray]
+) -> torch.Tensor:
+    """Return the log-probabilities of the tokens at each prompt's ``positions``, end to end."""
+    before = [places[own - 1] for places, own in zip(batch.places, positions, strict=True)]
+    tokens = [np.take(prompt.ids, own) for prompt, own in zip(prompts, positions, strict=True)]
+    return token_logprobs(logits, np.concatenate(before), np.concatenate(tokens))
+
+
+def _sums(values: np.ndarray, counts: list[int]) -> np.ndarray:
+    """Sum runs of ``counts`` values; an empty run gives NaN."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return np.where(counts, np.bincount(owners, values, len(counts)), np.nan)

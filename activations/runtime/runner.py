@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from accelerate.utils import align_module_device
 
 from ...core.errors import ProbestatsError, warn
-from .batches import Batch, at_places, padded_batches
+from .batches import Batch, padded_batches, usual_tokens
 from .models import FLOAT32_LOGITS, Model
-from .prefix_tree import PrefixTree, longest_shareable
+from .sharing.prefix_tree import PrefixTree, longest_shareable
+from .transfers import at_places, on_devices
 
 #: How many rows of the head are cast to float32 at a time.
 _HEAD_ROWS = 8192
+_NO_ROOM = (
+    "The device ran out of memory. {} the model with device_map='auto'. What was finished is kept."
+)
+T = TypeVar("T")
+
+
+class _OutOfMemory(ProbestatsError):
+    """A batch did not fit on the device."""
 
 
 @dataclass(frozen=True)
@@ -46,18 +55,47 @@ class Runner:
         if batch_tokens is not None and batch_tokens < 1:
             raise ProbestatsError(f"batch_tokens must be at least 1: got {batch_tokens}.")
         self.model = model
-        self.tokens = batch_tokens or (512 if model.device.type == "cpu" else 2048)
         #: The length of the longest sequence that goes into a prefix tree; 0 if none does.
         self.shareable = longest_shareable(model) if share_prefixes else 0
+        self.tokens = batch_tokens or usual_tokens(model, trees=self.shareable > 0)
+
+    def each(
+        self,
+        work: Callable[[Batch], T],
+        sequences: Sequence[Sequence[int]],
+        cached: PrefixTree | None = None,
+    ) -> Iterator[tuple[Batch, T]]:
+        """Do ``work`` on each of the `batches`. If memory runs out, the rest go in smaller ones."""
+        left = dict(enumerate(sequences))
+        while left:
+            computed = cached.nodes if cached else set()
+            with self._shrinking():
+                for batch in self.batches(left, cached):
+                    yield batch, work(batch)
+                    for row in batch.rows:
+                        del left[row]
+                    computed = cached.nodes if cached else computed
+            if left and cached:
+                cached.prune(computed)
+
+    def until_it_fits(self, work: Callable[[], object]) -> None:
+        """Do work that can resume and that cuts its own batches, smaller after each failure."""
+        while True:
+            with self._shrinking():
+                work()
+                return
 
     def batches(
-        self, sequences: Sequence[Sequence[int]], cached: PrefixTree | None = None
+        self,
+        sequences: Sequence[Sequence[int]] | Mapping[int, Sequence[int]],
+        cached: PrefixTree | None = None,
     ) -> Iterator[Batch]:
         """Yield batches that hold every sequence once, and that continue any ``cached`` tree."""
+        numbered = sequences if isinstance(sequences, Mapping) else dict(enumerate(sequences))
         # Without a cache, a sequence that fills a pass alone has nothing to share.
         limit = self.shareable if cached else min(self.shareable, self.tokens)
-        short = {row: ids for row, ids in enumerate(sequences) if len(ids) <= limit}
-        long = {row: ids for row, ids in enumerate(sequences) if len(ids) > limit}
+        short = {row: ids for row, ids in numbered.items() if len(ids) <= limit}
+        long = {row: ids for row, ids in numbered.items() if len(ids) > limit}
         tree = cached or PrefixTree(self.model.dtype, cached=False)
         yield from tree.batches(short, tokens=self.tokens, context=self.model.context)
         pad = self.model.tokenizer.pad_token_id
@@ -92,11 +130,24 @@ class Runner:
     def _reproduces(self, read: Callable[[Runner], Reading], reference: Reading) -> bool:
         try:
             return read(self).agrees_with(reference, self.model.tolerance)
-        except (RuntimeError, ValueError, TypeError):
+        except (RuntimeError, ValueError, TypeError) as error:
             # A model may reject a tree's mask or cache. Any other failure is a real one.
-            if not self.shareable:
+            if not self.shareable or isinstance(error, _OutOfMemory):
                 raise
             return False
+
+    @contextmanager
+    def _shrinking(self) -> Iterator[None]:
+        """If the device runs out of memory, end the block and halve the batches."""
+        try:
+            yield
+        except (_OutOfMemory, torch.OutOfMemoryError) as error:
+            if self.tokens == 1:
+                raise _OutOfMemory(
+                    _NO_ROOM.format("Even one prompt does not fit. Spread")
+                ) from error
+            self.tokens //= 2
+            warn("The device ran out of memory, so the run goes on with smaller batches.")
 
 
 def run_batch(model: Model, batch: Batch) -> torch.Tensor:
@@ -110,26 +161,24 @@ def run_batch(model: Model, batch: Batch) -> torch.Tensor:
     try:
         output: torch.Tensor = model.network(**inputs, **caching)[0]
     except torch.OutOfMemoryError as error:
-        raise ProbestatsError(
-            "The device ran out of memory. Lower batch_tokens= (--batch-tokens), or spread the "
-            "model with device_map='auto'. What was finished is kept."
-        ) from error
+        advice = "Lower batch_tokens= (--batch-tokens), or spread"
+        raise _OutOfMemory(_NO_ROOM.format(advice)) from error
     return output.flatten(0, 1)
 
 
 def logits_at(model: Model, batch: Batch, places: np.ndarray) -> torch.Tensor:
     """Run a batch, with the head only at ``places``, which must be distinct and ascending."""
-    head = model.network.get_output_embeddings()
+    head, index = model.network.get_output_embeddings(), on_devices(places)
     with ExitStack() as hooks:
         hooks.enter_context(
-            head.register_forward_pre_hook(lambda _, args: at_places(args[0], places)[None])
+            head.register_forward_pre_hook(lambda _, args: at_places(args[0], index)[None])
         )
         halved = model.dtype != torch.float32 and type(head) is torch.nn.Linear
         if halved and model.corrects(FLOAT32_LOGITS):
             hooks.enter_context(head.register_forward_hook(_in_float32))
         logits = run_batch(model, batch)
     # Some models use their head's weights without calling it.
-    return logits if len(logits) == len(places) else at_places(logits, places)
+    return logits if len(logits) == len(places) else at_places(logits, index)
 
 
 def _in_float32(head: Any, inputs: Any, rounded: torch.Tensor) -> torch.Tensor:
@@ -141,8 +190,8 @@ def _in_float32(head: Any, inputs: Any, rounded: torch.Tensor) -> torch.Tensor:
     return logits.to(rounded.device)
 
 
-def token_logprobs(logits: torch.Tensor, places: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+def token_logprobs(logits: torch.Tensor, places: np.ndarray, tokens: np.ndarray) -> torch.Tensor:
     """Return the log-probability of ``tokens[i]`` under the logits at ``places[i]``."""
     totals = torch.cat([part.float().logsumexp(dim=-1) for part in logits.split(256)])
     at, chosen = (torch.as_tensor(index, device=logits.device) for index in (places, tokens))
-    return (logits[at, chosen].float() - totals[at]).cpu().numpy().astype(np.float64)
+    return logits[at, chosen].float() - totals[at]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ...core.computation import COMPUTATION, differences
 from ...core.errors import StoreError
 from ...core.schema import kind_of, short_hash
 from ..backends import local
+from .background import Submit, writing_behind
 from .open_store import read_store
 from .save import write_store
 
@@ -31,8 +33,8 @@ class OutcomeWriter:
     Outcomes are small, so each save writes a whole new store and renames it into place.
     """
 
-    def __init__(self, path: Path, planned: xr.Dataset, overwrite: bool) -> None:
-        self._path = path
+    def __init__(self, path: Path, planned: xr.Dataset, overwrite: bool, write: Submit) -> None:
+        self._path, self._write = path, write
         self._last_saved = time.monotonic()
         resumes = local.is_occupied(path) and not overwrite
         self.data = read_store(path)[0] if resumes else planned
@@ -47,17 +49,19 @@ class OutcomeWriter:
             self.save(complete=False)
 
     def save(self, *, complete: bool) -> None:
-        """Save now."""
-        write_store(self.data.assign_attrs(complete=complete), self._path)
+        """Start to save the values as they are now."""
+        values = {name: variable.to_numpy().copy() for name, variable in self.data.items()}
+        copied = self.data.copy(data=values).assign_attrs(complete=complete)
+        self._write(partial(write_store, copied, self._path))
         self._last_saved = time.monotonic()
 
 
 @contextmanager
 def filling(path: Path, planned: xr.Dataset, overwrite: bool) -> Iterator[OutcomeWriter]:
     """Resume or start a run. It is marked complete on success, and otherwise kept as it stands."""
-    with local.locked(path):
+    with local.locked(path), writing_behind() as write:
         local.check_replaceable(path, kind_of(planned), overwrite=True)
-        writer = OutcomeWriter(path, planned, overwrite)
+        writer = OutcomeWriter(path, planned, overwrite, write)
         if writer.data.attrs.get("complete"):
             yield writer
             return

@@ -67,11 +67,7 @@ class StoreWriter:
 
     def pending(self) -> Iterator[slice]:
         """Yield the rows still to write, cut at chunk boundaries."""
-        start = self.committed
-        while start < len(self.table):
-            stop = min(len(self.table), (start // CHUNK_ROWS + 1) * CHUNK_ROWS)
-            yield slice(start, stop)
-            start = stop
+        return chunk_spans(self.committed, len(self.table))
 
     def append(self, activations: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
         """Commit the next rows, with their values of the columns that the model computes."""
@@ -185,6 +181,15 @@ class StoreWriter:
     def _array(self, name: str) -> zarr.Array[Any]:
         array = zarr.open_array(self.path, path=name, mode="r+", zarr_format=3)
         return array.with_config({"write_empty_chunks": True})
+
+
+def chunk_spans(start: int, stop: int, chunks: int = 1) -> Iterator[slice]:
+    """Cut rows at every multiple of so many chunks, wherever the first row lies."""
+    size = chunks * CHUNK_ROWS
+    while start < stop:
+        end = min(stop, (start // size + 1) * size)
+        yield slice(start, end)
+        start = end
 
 
 def _is_array(child: Path) -> bool:

@@ -77,7 +77,7 @@ class Logistic(WholeLearner):
 
     def rivals(self, y: np.ndarray, mask: np.ndarray) -> list[Fits]:
         """Fit at the neighbouring penalties that did nearly as well as the chosen one."""
-        relative = self._rivals.get(mask.tobytes(), ())
+        relative = self._rivals.get(mask.tobytes(), PENALTIES[:0])
         if not len(relative):
             return []
         ridge = self._ridge(relative * self._variances(mask[None]))

@@ -6,7 +6,7 @@ import tiny_models as tiny
 import torch
 
 from probestats.activations.interventions.session import Session
-from probestats.activations.runtime import prefix_tree
+from probestats.activations.runtime.sharing import prefix_tree
 from probestats.stores import ProbestatsWarning
 
 

@@ -10,7 +10,7 @@ import transformers
 from plain_runs import CLOSE
 
 from probestats.activations.runtime import loading
-from probestats.activations.runtime.prefix_tree import longest_shareable
+from probestats.activations.runtime.sharing.prefix_tree import longest_shareable
 from probestats.stores import ProbestatsError
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from probestats.activations.runtime import masks
-from probestats.activations.runtime.prefix_tree import PrefixTree
+from probestats.activations.runtime.sharing import masks
+from probestats.activations.runtime.sharing.prefix_tree import PrefixTree
 
 attention = torch.nn.functional.scaled_dot_product_attention
 

@@ -7,7 +7,7 @@ import torch
 from plain_runs import CLOSE
 
 from probestats import statements
-from probestats.activations.runtime.prefix_tree import PrefixTree, common_prefix_length
+from probestats.activations.runtime.sharing.prefix_tree import PrefixTree, common_prefix_length
 
 
 def passes(tree, *sequences, tokens=99, context=99):

@@ -12,10 +12,10 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 import numpy as np
 import torch
 
-from .batches import Batch
+from ..batches import Batch
+from ..models import Model
 from .kv_cache import NodeCache, Storage
 from .masks import additive_mask, sparse_mask
-from .models import Model
 
 #: Families whose attention follows a 4-D mask and explicit positions. Others (ALiBi, local
 #: attention, recurrent layers, encoders) accept both and give wrong values with no error.
@@ -24,7 +24,7 @@ TREE_FAMILIES = frozenset(
     | {"qwen2", "qwen3", "gemma2", "gemma3_text"}
 )
 _WINDOWS = ("sliding_window", "attention_chunk_size")
-#: Each sequence of a pass may need a row of logits as wide as the vocabulary.
+#: Each sequence of a pass over a cache may need a row of logits as wide as the vocabulary.
 _MOST_SEQUENCES = 256
 _ROOT = -1
 
@@ -68,6 +68,11 @@ class PrefixTree:
         self._children: dict[tuple[int, int, int | None], int] = {}
         self._tokens: dict[int, int] = {}
         self._free: list[int] = []
+
+    @property
+    def nodes(self) -> set[int]:
+        """All that the tree holds."""
+        return set(self._children.values())
 
     def find(self, ids: Sequence[int]) -> Path:
         """Return the path of the longest prefix of ``ids`` that the tree holds."""
@@ -129,7 +134,7 @@ class PrefixTree:
             paths: dict[int, Path] = {}
             running: dict[int, None] = {}  # A set that keeps its order.
             attended: set[int] = set()
-            while queue and len(paths) < _MOST_SEQUENCES:
+            while queue and (self._storage is None or len(paths) < _MOST_SEQUENCES):
                 ids = sequences[queue[-1]]
                 known = self.find(ids)
                 missing = ids[len(known) :]

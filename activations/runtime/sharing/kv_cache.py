@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import DynamicCache
+
+from ..transfers import on_devices
 
 #: By layer and by "keys" or "values", a tensor shaped (1, head, node, feature).
 Storage = dict[tuple[int, str], torch.Tensor]
@@ -21,7 +24,7 @@ class NodeCache(DynamicCache):
     def __init__(self, storage: Storage, past: Sequence[int], new: Sequence[int]) -> None:
         super().__init__()
         self._storage = storage
-        self._attended = torch.tensor([*past, *new])
+        self._attended = on_devices(np.array([*past, *new]))
         self._n_past = len(past)
         self._n_nodes = max(new) + 1
 
@@ -48,6 +51,6 @@ class NodeCache(DynamicCache):
             # Growing by at least half keeps the copies few while sampling adds node after node.
             added = max(self._n_nodes - capacity, capacity // 2)
             stored = self._storage[name] = torch.nn.functional.pad(stored, (0, 0, 0, added))
-        attended = self._attended.to(stored.device)
+        attended = self._attended(stored.device)
         stored.index_copy_(2, attended[self._n_past :], states)
         return stored.index_select(2, attended)

@@ -1,0 +1,1 @@
+"""Compute the prefixes that prompts share only once."""

@@ -7,7 +7,7 @@ of all layers, on disk.
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -18,6 +18,7 @@ from timing import SMALL_MODEL, Line, timed
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from probestats import activations, statements
+from probestats.activations.runtime import products
 
 TOLERANCE, REPEATS = 1e-4, 2
 PAPERS_BATCH, BATCHES = 25, (12, 25, 50, 100)
@@ -95,25 +96,53 @@ def lines(source: str = "cities") -> Iterator[Line]:
     """Measure free text, and then ``source`` against each baseline."""
     bench, table = Bench(), pd.DataFrame({"text": free_text()})
     ours, values = bench.ours(table)
-    headless = partial(bench.hooks, head=False)
-    theirs, expected = bench.batched(headless, table["text"].tolist(), tuned=True)
-    baseline, gap = "Sorted by length, no head", _gap(values, expected)
-    yield Line("Extraction of free text", baseline, theirs, ours, 1, gap, TOLERANCE)
+    yield from _against_plain(bench, "free text", table["text"].tolist(), ours, values, 1.6)
 
-    table = statements.load(source)
+    table, name = statements.load(source), Path(source).stem
     ours, values = bench.ours(table)
+    yield from _against_plain(bench, name, table["text"].tolist(), ours, values, None)
     # The libraries come last, because importing nnsight patches others.
     baselines = [
-        ("Batches of 25 with the head", lambda: partial(bench.hooks, head=True), False, 3.5),
-        ("lmprobe, batches of 25", _lmprobe, False, 3),
+        ("The paper's way", lambda: partial(bench.hooks, head=True), False, 6),
         ("lmprobe, sorted by length", _lmprobe, True, 3),
-        ("nnsight, batches of 25", partial(_nnsight, head=True), False, 3),
-        ("nnsight, sorted by length, no head", partial(_nnsight, head=False), True, 3),
+        ("nnsight, sorted by length, no head", partial(_nnsight, head=False), True, 3.5),
     ]
     for baseline, make, tuned, target in baselines:
         theirs, expected = bench.batched(make(), table["text"].tolist(), tuned=tuned)
-        work, gap = f"Extraction of {Path(source).stem}", _gap(values, expected)
-        yield Line(work, baseline, theirs, ours, target, gap, TOLERANCE)
+        gap = _gap(values, expected)
+        yield Line(f"Extraction of {name}", baseline, theirs, ours, target, gap, TOLERANCE)
+
+
+def _against_plain(
+    bench: Bench, name: str, texts: list[str], ours: float, values: np.ndarray, target: float | None
+) -> Iterator[Line]:
+    """Set our time against sorted batches, with and without our kernel, and against the peak."""
+    work, headless = f"Extraction of {name}", partial(bench.hooks, head=False)
+    if target is not None:
+        theirs, expected = bench.batched(headless, texts, tuned=True)
+        gap = _gap(values, expected)
+        yield Line(work, "Sorted by length, no head", theirs, ours, target, gap, TOLERANCE)
+    with products.fast_products(bench.model):
+        theirs, expected = bench.batched(headless, texts, tuned=True)
+    baseline = "Sorted by length, no head, given our kernel"
+    yield Line(work, baseline, theirs, ours, None, _gap(values, expected), TOLERANCE)
+    ids = bench.tokenizer(texts).input_ids
+    prefixes = {tuple(own[: k + 1]) for own in ids for k in range(len(own))}
+    weights = sum(p.numel() for p in bench.model.model.layers.parameters() if p.ndim == 2)
+    peak = peak_speed()
+    baseline = f"Its products alone, at the peak of {peak / 1e9:.0f} GFLOP/s"
+    yield Line(work, baseline, 2 * weights * len(prefixes) / peak, ours)
+
+
+@cache
+def peak_speed(size: int = 2048) -> float:
+    """Return the operations a second of the faster kernel, on a large float32 product."""
+    x = torch.ones(size, size)
+    kernels = [
+        torch.nn.functional.linear,
+        *[products.onednn] * torch.backends.mkldnn.is_available(),
+    ]
+    return 2 * size**3 / min(timed(partial(kernel, x, x), 10)[0] for kernel in kernels)
 
 
 def free_text() -> list[str]:

@@ -102,4 +102,4 @@ def lines(name: str = SMALL_MODEL) -> Iterator[Line]:
     work = f"Intervention sweep, {len(answers)} conditions"
     plain *= len(answers) / len(expected)
     gap = np.abs(answers[COMPARED] - expected).max()
-    yield Line(work, "Full prompts with plain hooks", plain, ours, 10, gap, TOLERANCE)
+    yield Line(work, "Full prompts with plain hooks", plain, ours, 20, gap, TOLERANCE)

@@ -7,17 +7,21 @@ import argparse
 import itertools
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
+import commands
 import extraction
 import interventions
 import resampling
+import sampling
 import transformers
 from timing import CACHE, Line, machine, publish
 
 from probestats import activations, statements, stores
+from probestats.activations.runtime.products import onednn_sizes
 
 MODEL, LAYER, N_ROWS = "HuggingFaceTB/SmolLM2-1.7B-Instruct", 12, 1500
-PARTS = ("resampling", "interventions", "extraction")
+PARTS = ("resampling", "commands", "interventions", "sampling", "extraction")
 
 
 def resampling_lines(path: str | None, layer: int) -> Iterator[Line]:
@@ -40,6 +44,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--store", help=f"activations to resample; by default extracted to {CACHE}")
     parser.add_argument("--layer", type=int, default=LAYER)
+    parser.add_argument("--demo", type=Path, help="the demo's store, if you have it")
     parser.add_argument("--statements", default="cities", help="what to extract")
     parser.add_argument("--peers", default=CACHE / "peers", help="where lmprobe and nnsight are")
     options = parser.parse_args()
@@ -48,10 +53,13 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     parts = {
         "resampling": resampling_lines(options.store, options.layer),
+        "commands": commands.lines(options.demo),
         "interventions": interventions.lines(),
+        "sampling": sampling.lines(),
         "extraction": extraction.lines(options.statements),
     }
-    print(machine("numpy", "scipy", "scikit-learn", "torch", "transformers"), end="\n\n")
+    print(machine("numpy", "scipy", "scikit-learn", "torch", "transformers"))
+    print(f"oneDNN is used for products of {' or '.join(onednn_sizes()) or 'no'} rows.\n")
     publish(itertools.chain(*(lines for name, lines in parts.items() if name in options.only)))
 
 

@@ -29,16 +29,19 @@ class Line:
     baseline: str
     theirs: float
     ours: float
-    target: float
-    gap: float
-    tolerance: float
+    target: float | None = None
+    gap: float | None = None
+    tolerance: float = 0.0
 
     def __str__(self) -> str:
         ratio = self.theirs / self.ours
+        verdict = ("", "")
+        if self.target is not None:
+            verdict = f"{self.target:g}", "yes" if ratio >= self.target else "**no**"
         cells = (
             *(self.work, self.baseline, f"{self.theirs:.3g} s", f"{self.ours:.3g} s"),
-            *(f"{ratio:.3g}", f"{self.target:g}", "yes" if ratio >= self.target else "**no**"),
-            f"{self.gap:.0e}",
+            *(f"{ratio:.3g}", *verdict),
+            "" if self.gap is None else f"{self.gap:.0e}" if self.gap else "0",
         )
         return f"| {' | '.join(cells)} |"
 
@@ -59,7 +62,7 @@ def publish(lines: Iterable[Line]) -> None:
     wrong = []
     for line in lines:
         print(line, flush=True)
-        if not line.gap <= line.tolerance:
+        if line.gap is not None and not line.gap <= line.tolerance:
             wrong.append(f"{line.work}, {line.baseline}: more than {line.tolerance:g} apart.")
     if wrong:
         raise SystemExit("\n".join(["The answers disagree.", *wrong]))

@@ -70,12 +70,13 @@ class Outputs(Bundle):
     overwrite: o.Overwrite = False
 
     def __post_init__(self) -> None:
-        from ..report.page.write import check_page
         from ..stores.backends import local
 
         if self.output is not None:
             local.check_replaceable(resolve(self.output), "result", self.overwrite)
         if self.html is not None:
+            from ..report.page.write import check_page
+
             check_page(resolve(self.html), self.overwrite)
 
     def show(self, result: "xr.Dataset") -> None:

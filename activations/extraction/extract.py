@@ -172,7 +172,7 @@ def extract(
         job = _Job(
             prompter,
             Recorder(site_modules(block_list, numbers, site, module), rule, logprob),
-            Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes),
+            Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes, caches=False),
         )
         rows = job.with_computed_columns(rows)
         described = identity.start_describing(loaded, Kind.ACTIVATIONS, head=logprob)

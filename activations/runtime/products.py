@@ -30,7 +30,7 @@ KERNEL = "PROBESTATS_KERNEL"
 #: A product of up to this many rows is bound by memory, as in sampling, and is timed on its own.
 _FEW_ROWS = 64
 _TIMED_ROWS = {"few": 16, "many": 512}
-_TIMED_SHAPE, _TIMINGS = (2048, 768), 7
+_TIMED_SHAPE, _UNCACHED_COPIES, _TIMINGS = (2048, 768), 12, 7
 _LEAST_GAIN = 1.15
 _CHECKED_ROWS, _TOLERANCE = 4, 1e-4
 
@@ -121,13 +121,16 @@ def _remembered(machine: str) -> list[str]:
 
 def _gain(rows: int) -> float:
     """Time the two kernels in turns, and return how many times faster oneDNN is at its best."""
-    weight = torch.ones(_TIMED_SHAPE, dtype=torch.float32, device="cpu")
-    x = weight[:rows].clone()
+    # A network's weights do not stay in the processor's cache, which tells with few rows.
+    copies = _UNCACHED_COPIES if rows <= _FEW_ROWS else 1
+    weights = torch.ones(copies, *_TIMED_SHAPE, dtype=torch.float32, device="cpu")
+    x = weights[0, :rows].clone()
+
+    def seconds(kernel: Callable[..., torch.Tensor]) -> float:
+        return timeit.timeit(lambda: [kernel(x, weight) for weight in weights], number=1)
+
     try:
-        times = [
-            [timeit.timeit(partial(kernel, x, weight), number=1) for kernel in (linear, onednn)]
-            for _ in range(_TIMINGS)
-        ]
+        times = [(seconds(linear), seconds(onednn)) for _ in range(_TIMINGS)]
     except RuntimeError:
         return 0.0
     usual, other = map(min, zip(*times, strict=True))

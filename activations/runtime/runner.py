@@ -51,13 +51,17 @@ class Reading:
 class Runner:
     """Chooses the fastest batch layout that gives the same values as one sequence at a time."""
 
-    def __init__(self, model: Model, *, batch_tokens: int | None, share_prefixes: bool) -> None:
+    def __init__(
+        self, model: Model, *, batch_tokens: int | None, share_prefixes: bool, caches: bool = True
+    ) -> None:
         if batch_tokens is not None and batch_tokens < 1:
             raise ProbestatsError(f"batch_tokens must be at least 1: got {batch_tokens}.")
         self.model = model
         #: The length of the longest sequence that goes into a prefix tree; 0 if none does.
         self.shareable = longest_shareable(model) if share_prefixes else 0
-        self.tokens = batch_tokens or usual_tokens(model, trees=self.shareable > 0)
+        # A pass over a cache attends to all of it, so there it pays to be smaller.
+        usual = usual_tokens(model, trees=self.shareable > 0) // (2 if caches else 1)
+        self.tokens = batch_tokens or usual
 
     def each(
         self,

@@ -54,10 +54,18 @@ def caution_about_massive(sample: StoreSample, layers: Sequence[Massive], scaled
         "hide what the others show. Probes take standardize=True (--standardize); elsewhere leave "
         "them out with store.drop_isel(feature=...).",
     )
-    rows = list(dict.fromkeys(row for layer in layers for row in layer.rows))
+    by_layer = [_unlike_their_own(layer.rows, sample.dataset_codes) for layer in layers]
+    rows = list(dict.fromkeys(row for own in by_layer for row in own))
     sample.caution_about_layers(
-        [bool(layer.rows) for layer in layers],
+        [bool(own) for own in by_layer],
         f"{len(rows)} statements, such as {listing(sample.table['text'][rows[:3]])}, are over ten "
         "times as far out as the others, and hold most of the variance. They may have been read "
         "at an attention sink. Leave them out, or extract them at another token.",
     )
+
+
+def _unlike_their_own(rows: list[int], datasets: np.ndarray) -> list[int]:
+    """Drop the rows of a data set that is far out as a whole, as when it ends in another token."""
+    sizes = np.bincount(datasets)
+    is_usual = np.bincount(datasets[rows], minlength=len(sizes)) > sizes / 2
+    return [row for row in rows if not is_usual[datasets[row]]]

@@ -6,9 +6,10 @@ import errno
 import math
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from multiprocessing.pool import AsyncResult, ThreadPool
 from numbers import Real
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from ...core.errors import ProbestatsError
+from ...core.progress import Advance
 from .cluster import Workers, connected, map_on_cluster
 from .massive import Massive, caution_about_massive, find_massive
 from .sample import StoreSample
@@ -40,6 +42,40 @@ class Footprint:
 #: Means, regressions and a few components; and whatever factorises a Gram or covariance matrix.
 STREAMING, FACTORISING = Footprint(2.25, True), Footprint(7, False)
 _WHOLE = Footprint(4, False)
+#: What is massive in a layer, and what an analysis made of it.
+Output = tuple[Massive, Any]
+
+
+@dataclass(frozen=True)
+class LayerJob:
+    """What an analysis does with each of its layers."""
+
+    function: Callable[[Any], Any]
+    activations: SelectedActivations
+    footprint: Footprint
+    memory: float | None
+
+    @property
+    def needed_bytes(self) -> float:
+        """The memory that it takes with a whole layer."""
+        return self.footprint.copies * 8 * math.prod(self.activations.shape)
+
+    def run(self, layer: int, scans: dict[bytes, Massive] | None = None) -> Output:
+        """Run one layer. Jobs on the same rows can share their ``scans`` for what is massive."""
+        known, key = {} if scans is None else scans, self.activations.key
+
+        def watched(x: Any) -> Output:
+            if key not in known:
+                known[key] = find_massive(x)
+            return known[key], self.function(x)
+
+        return _run_layer(watched, self, layer)
+
+
+#: If set, it runs the job of `map_layers`, as `one_pass` does together with other jobs.
+LAYER_RUNNER: ContextVar[Callable[[LayerJob], list[Output]] | None] = ContextVar(
+    "layer runner", default=None
+)
 
 
 def map_layers(
@@ -58,40 +94,52 @@ def map_layers(
     cautioned about massive rows, and about massive features unless ``function`` has them scaled.
     """
     check_memory(memory)
-    watched = partial(_watched, function)
-    layers = _map(watched, sample.activations, workers, memory, footprint)
+    job = LayerJob(function, sample.activations, footprint, memory)
+    if runner := LAYER_RUNNER.get():
+        layers = runner(job)
+    else:
+        threads = threads_for(job.needed_bytes, memory)
+        layers = run_layers(job.run, job.activations, workers, threads)
     caution_about_massive(sample, [massive for massive, _ in layers], scaled)
     return [value for _, value in layers]
 
 
-def _watched(function: Callable[[Any], _T], x: Any) -> tuple[Massive, _T]:
-    return find_massive(x), function(x)
+def threads_for(needed_bytes: float, memory: float | None) -> int:
+    """Count the layers that fit in the budget at once, up to one for each core."""
+    return int(min(cpu_count(), max(1, budget(memory) // needed_bytes)))
 
 
-def _map(
-    function: Callable[[Any], _T],
+def run_layers(
+    run: Callable[[int], _T],
     activations: SelectedActivations,
     workers: Workers,
-    memory: float | None,
-    footprint: Footprint,
+    threads: int,
+    advance: Advance = lambda _: None,
 ) -> list[_T]:
-    layer_bytes = 8 * math.prod(activations.shape)
-    run = partial(_run_layer, function, activations, layer_bytes, footprint, memory)
+    """Call ``run`` on each layer, on the ``workers`` or else on so many ``threads``."""
+
+    def counted(outputs: Iterable[_T]) -> list[_T]:
+        done = []
+        for output in outputs:
+            done.append(output)
+            advance(1)
+        return done
+
     with connected(workers) as given:
         if not (given is None or isinstance(given, int)):
-            return map_on_cluster(run, activations, given)
+            return counted(map_on_cluster(run, activations, given))
     cores = cpu_count()
-    fitting = int(_budget(memory) // (footprint.copies * layer_bytes))
-    threads = min(given or min(cores, max(1, fitting)), len(activations.layers))
+    threads = min(given or threads, len(activations.layers))
     # BLAS threads on top of ours would fight for the same cores; on small layers they only idle.
-    blas = max(1, min(given or cores, cores) // threads) if layer_bytes > 2**22 else 1
+    is_large = 8 * math.prod(activations.shape) > 2**22
+    blas = max(1, min(given or cores, cores) // threads) if is_large else 1
     with _thread_pools().limit(limits=blas, user_api="blas"):
         if threads == 1:
-            return [run(layer) for layer in activations.layers]
+            return counted(map(run, activations.layers))
         # After Ctrl-C, an executor would wait for the layers that are running. This pool does not.
         with ThreadPool(threads) as pool:
             pending = [pool.apply_async(run, (layer,)) for layer in activations.layers]
-            return [_awaited(task) for task in pending]
+            return counted(map(_awaited, pending))
 
 
 def _awaited(task: AsyncResult[_T]) -> _T:
@@ -107,17 +155,10 @@ def check_memory(memory: float | None) -> None:
         raise ProbestatsError(f"memory must be a number of gigabytes above 0: got {memory!r}.")
 
 
-def _run_layer(
-    function: Callable[[Any], _T],
-    activations: SelectedActivations,
-    layer_bytes: int,
-    footprint: Footprint,
-    memory: float | None,
-    layer: int,
-) -> _T:
-    needed = footprint.copies * layer_bytes
-    if footprint.streams and needed > _budget(memory):
-        width = int(_budget(memory) / _STRIPS_HELD / (8 * len(activations.rows)))
+def _run_layer(function: Callable[[Any], _T], job: LayerJob, layer: int) -> _T:
+    activations, memory, needed = job.activations, job.memory, job.needed_bytes
+    if job.footprint.streams and needed > budget(memory):
+        width = int(budget(memory) / _STRIPS_HELD / (8 * len(activations.rows)))
         try:
             return function(activations.stream(layer, max(width, _LEAST_STRIP)))
         except OSError as error:
@@ -126,10 +167,10 @@ def _run_layer(
             raise OSError(
                 error.errno,
                 f"{tempfile.gettempdir()} has no room for a streamed layer, which takes up to "
-                f"{1.5 * layer_bytes / 1e9:.2g} GB. Set TMPDIR to a larger disk, or raise memory= "
-                "(--memory).",
+                f"{12 * math.prod(activations.shape) / 1e9:.2g} GB. Set TMPDIR to a larger disk, "
+                "or raise memory= (--memory).",
             ) from error
-    allowed = _installed_bytes() if memory is None else _budget(memory)
+    allowed = _installed_bytes() if memory is None else budget(memory)
     if needed > allowed:
         limit = "this machine has" if memory is None else "memory= (--memory) allows"
         raise ProbestatsError(
@@ -140,7 +181,8 @@ def _run_layer(
     return function(activations.load(layer))
 
 
-def _budget(memory: float | None) -> float:
+def budget(memory: float | None) -> float:
+    """Return the bytes that activations may take."""
     return 1e9 * (memory or _DEFAULT_GIGABYTES)
 
 

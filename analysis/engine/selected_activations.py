@@ -24,6 +24,14 @@ class SelectedActivations:
     layers: list[int]
     #: If given, rows with the same code are centred on their own mean.
     center_within: np.ndarray | None = None
+    #: From `hold`: sorted rows that include these, and their values in the one layer to be read.
+    held: tuple[np.ndarray, np.ndarray] | None = None
+
+    @property
+    def key(self) -> bytes:
+        """What is equal for selections from one store that give the same values."""
+        centring = -np.ones_like(self.rows) if self.center_within is None else self.center_within
+        return np.stack([self.rows, centring]).tobytes()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -44,12 +52,14 @@ class SelectedActivations:
         stored = Strips.from_blocks(blocks, self.shape, width, self.store["activations"].dtype)
         return transformed(stored, self._prepared)
 
-    def _read(self, layer: int, part: slice) -> np.ndarray:
+    def hold(self, layer: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Read sorted rows of the store, for several selections to have as `held`."""
         position = self.store["layer"].to_numpy().tolist().index(layer)
-        rows = self.rows[part]
-        unbroken = rows[-1] - rows[0] + 1 == len(rows)
-        index = slice(rows[0], rows[-1] + 1) if unbroken else rows
-        x = self.store["activations"].variable[index, position].to_numpy()
+        return rows, self.store["activations"].variable[_run_or_rows(rows), position].to_numpy()
+
+    def _read(self, layer: int, part: slice) -> np.ndarray:
+        rows, values = self.held or self.hold(layer, self.rows[part])
+        x = values[_run_or_rows(np.searchsorted(rows, self.rows[part]))]
         advice = "Remove or recompute it."
         if np.isnan(x[np.isnan(x[:, 0])]).all(axis=1).any():
             advice = "It has no values at all; store.where() needs drop=True to leave rows out."
@@ -63,3 +73,8 @@ class SelectedActivations:
                 members = as_index(self.center_within == code)
                 x[members] -= x[members].mean(axis=0)
         return x
+
+
+def _run_or_rows(rows: np.ndarray) -> slice | np.ndarray:
+    """Index sorted rows by a slice if they are unbroken, which spares a copy."""
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows

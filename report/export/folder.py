@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from ...core.errors import ProbestatsError
 from ...core.files import check_free, write_file
 from ...core.summary import summary
 from ...stores.format.encoding import array_names
-from ..figures import rendering
+from ..figures.rendering import Rendered
 from ..sections.build import Section
 from . import latex, tables
 
@@ -24,7 +25,10 @@ _ROWS_ON_A_PAGE = 40
 
 
 def files(
-    sections: Sequence[Section], results: Mapping[str, xr.Dataset], methods: str
+    sections: Sequence[Section],
+    results: Mapping[str, xr.Dataset],
+    methods: str,
+    rendered: Mapping[Figure, Rendered],
 ) -> dict[str, bytes]:
     """Return the content of each file by its path, with a list of them and their captions."""
     figures, overviews = {}, {}
@@ -40,8 +44,8 @@ def files(
     }
     for name, stem in array_names(figures).items():
         figure, caption = figures[name]
-        for format in rendering.VECTOR_FORMATS:
-            made[f"figures/{stem}.{format}"] = rendering.vector(figure, format), caption
+        for format, content in rendered[figure].files.items():
+            made[f"figures/{stem}.{format}"] = content, caption
     stems = array_names(results)
     listed = [(stem, summary(results[n]), tables.brief(results[n]), n) for n, stem in stems.items()]
     for name, stem in array_names(overviews, taken=stems.values()).items():

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import xarray as xr
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from .style import COLOURS, GREY, axes, interval_row, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 #: Draws on the axes that it is given as ``ax=``, as a partial of any ``plot_`` function does.
 Panel = Callable[..., object]
@@ -32,6 +35,8 @@ def picture(
     panels: Sequence[Panel], caption: str, columns: int = 2, size: tuple[float, float] = (5.2, 3.5)
 ) -> Picture:
     """Draw panels in rows of ``columns``, each with a width and height of ``size`` inches."""
+    from matplotlib.figure import Figure
+
     columns = min(columns, len(panels))
     rows = -(-len(panels) // columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")

@@ -5,9 +5,11 @@ from __future__ import annotations
 import base64
 import io
 import warnings
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import matplotlib
+from joblib import Parallel, cpu_count, delayed
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -15,10 +17,36 @@ VECTOR_FORMATS = ("pdf", "svg")
 _DPI = 130
 # Without dates and random ids, the same results give the same files.
 _METADATA: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+#: Fewer panels than this take less time than a new process needs to start.
+_PANELS_A_PROCESS = 16
 
 
-def inline(figure: Figure) -> str:
-    """Return a figure as a data URL."""
+class Rendered(NamedTuple):
+    """A figure as a data URL, and by format as files for a paper."""
+
+    url: str
+    files: dict[str, bytes]
+
+
+def render(figures: Sequence[Figure], *, vectors: bool) -> dict[Figure, Rendered]:
+    """Render figures, in other processes if they are many."""
+    panels = sum(len(figure.axes) for figure in figures)
+    workers = min(cpu_count(), len(figures), panels // _PANELS_A_PROCESS)
+    settings = {key: value for key, value in matplotlib.rcParams.copy().items() if key != "backend"}
+    # Many publishers refuse the Type 3 fonts that are the default.
+    settings |= {"pdf.fonttype": 42, "svg.hashsalt": "probestats"}
+    jobs = (delayed(_render)(figure, vectors, settings) for figure in figures)
+    rendered = Parallel(max(workers, 1), batch_size=1, max_nbytes=None)(jobs)
+    return dict(zip(figures, rendered, strict=True))
+
+
+def _render(figure: Figure, vectors: bool, settings: Any) -> Rendered:
+    with matplotlib.rc_context(settings):
+        url = _inline(figure)
+        return Rendered(url, {name: _save(figure, name) for name in VECTOR_FORMATS if vectors})
+
+
+def _inline(figure: Figure) -> str:
     content = _save(figure, "png")
     # A palette saves most of the space, but would put steps into a heat map's colours.
     if not any(ax.images for ax in figure.axes):
@@ -29,13 +57,6 @@ def inline(figure: Figure) -> str:
         small.save(buffer, "png")
         content = buffer.getvalue()
     return "data:image/png;base64," + base64.b64encode(content).decode()
-
-
-def vector(figure: Figure, format: str) -> bytes:
-    """Return a figure as PDF or SVG."""
-    # Many publishers refuse the Type 3 fonts that are the default.
-    with matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "probestats"}):
-        return _save(figure, format)
 
 
 def _save(figure: Figure, format: str) -> bytes:

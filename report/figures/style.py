@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from ...core.errors import ProbestatsError
 from ...core.text.docstrings import shared_parameters
 from ...core.text.messages import inert, listing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -22,7 +23,7 @@ GREY = "#777777"
 LABELS = {1: ("true", COLOURS[0]), 0: ("false", COLOURS[1]), -1: ("unlabelled", GREY)}
 _DASHES = ("-", "--", ":", "-.")
 
-_Plot = TypeVar("_Plot", bound=Callable[..., Axes])
+_Plot = TypeVar("_Plot", bound=Callable[..., "Axes"])
 _RETURNS = "Returns\n-------\nmatplotlib.axes.Axes\n    The axes that were drawn on.\n\n"
 _with_parameters = shared_parameters(
     ax="The matplotlib axes to draw on. By default, those of a new pyplot figure.",
@@ -107,6 +108,8 @@ def curve(
         dashes = _DASHES[number // len(COLOURS) % len(_DASHES)]
         ax.plot(layers, estimate, f"o{dashes}", markersize=2.5, **line)
     ax.set_xlabel("layer")
+    from matplotlib.ticker import MaxNLocator
+
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return colour
 

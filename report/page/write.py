@@ -92,6 +92,8 @@ def write(
     if export is not None:
         folder.check_folder(resolve(export), overwrite)
     sections = build(context)
+    figures = [picture.figure for section in sections for picture in section.pictures]
+    rendered = rendering.render(figures, vectors=export is not None)
     paragraph = methods_paragraph.paragraph(context.results)
     origins = {result.attrs.get("store_fingerprint"): result.attrs for result in context.results}
     origins.pop(None, None)
@@ -107,7 +109,7 @@ def write(
         sections=sections,
         details=partial(_details, context=context),
         cells=tables.cells,
-        inline=rendering.inline,
+        rendered=rendered,
     )
     data, scripts = _explorer(context, len(body.encode()))
     page = environment.get_template("report.html").render(
@@ -122,7 +124,7 @@ def write(
         allowed=" ".join(map(_hash, scripts)) or "'none'",
     )
     if export is not None:
-        folder.write(resolve(export), folder.files(sections, named, paragraph), overwrite)
+        folder.write(resolve(export), folder.files(sections, named, paragraph, rendered), overwrite)
     write_file(target, page.encode(), overwrite=may_replace)
     return target
 

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import xarray as xr
 
-from ..figures.pictures import Picture
-
 if TYPE_CHECKING:
+    from ..figures.pictures import Picture
     from .context import Context
 
 T = TypeVar("T")

@@ -1,4 +1,4 @@
-"""How a variable is laid out as a Zarr array, and read back."""
+"""How a variable is laid out as a Zarr array."""
 
 from __future__ import annotations
 
@@ -20,14 +20,10 @@ from ...core.cells import plain_column
 from ...core.files import replace_file
 from ...core.schema import CHUNK_ROWS, DIMS, json_attributes
 from .checksums import checksum_attributes
+from .decoding import CHECKSUM_ATTRIBUTES
 from .metadata import ROOT, Layout, check_root, parse_root, sealed
 
 _CHUNK_CELLS = 2**16
-_CHECKSUM_ATTRIBUTES = ("checksum", "rows_written")
-_OWN_ATTRIBUTES = (
-    *("variable", "role", "position", "logical_type", "missing_text", "coordinates"),
-    *_CHECKSUM_ATTRIBUTES,
-)
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
@@ -56,7 +52,7 @@ def write_variable(
 ) -> None:
     """Write an in-memory variable; ``placement`` has its name, role and position in the Dataset."""
     values, encoding = _encode(variable.to_numpy())
-    given = {key: value for key, value in variable.attrs.items() if key not in _CHECKSUM_ATTRIBUTES}
+    given = {key: value for key, value in variable.attrs.items() if key not in CHECKSUM_ATTRIBUTES}
     attributes = {**json_attributes(given), **placement, **encoding, **checksum_attributes(values)}
     dims = tuple(map(str, variable.dims))
     layout = Layout(array_name, values.shape, _chunks(values.shape), values.dtype, dims, attributes)
@@ -75,17 +71,6 @@ def create_activations(
 def progress(committed: int, planned: int) -> dict[str, Any]:
     """Return the attributes that say how much of the activations array can be believed."""
     return {"rows_committed": committed, "complete": committed == planned}
-
-
-def decode_variable(layout: Layout, values: np.ndarray) -> xr.Variable:  # type: ignore[type-arg, unused-ignore]
-    """Undo `write_variable`."""
-    attributes = layout.attributes
-    if "logical_type" in attributes:
-        values = np.array(values.tolist(), dtype=attributes["logical_type"])
-    elif values.dtype.kind == "O" and "missing_text" in attributes:
-        values[values == attributes["missing_text"]] = np.nan
-    kept = {key: value for key, value in attributes.items() if key not in _OWN_ATTRIBUTES}
-    return xr.Variable(layout.dims, values, kept)
 
 
 def commit(group: zarr.Group) -> None:

@@ -18,7 +18,7 @@ from ...core.text.messages import listing
 from ...core.urls import as_url, public
 from ..backends.locate import locate
 from ..backends.remote import Options
-from ..format.encoding import decode_variable
+from ..format.decoding import decode_variable
 from ..format.metadata import SEAL, Layout, Root, check_root, damaged, lazy_layout
 from ..parameters import with_shared_parameters
 from .chunks import Chunks, concurrently

@@ -12,6 +12,7 @@ from typing import Any
 import xarray as xr
 
 from ...analysis.engine.cluster import ClusterError, Workers
+from ...analysis.engine.one_pass import in_one_pass
 from ...analysis.engine.options import (
     Layers,
     Names,
@@ -152,12 +153,15 @@ def analyze(
     with TemporaryDirectory(prefix="probestats-") as scratch:
         main = store
         if isinstance(store, str | os.PathLike):
-            # Each analysis reads the layers again, and a server may count the requests.
+            # Analyses of answers, and those of layers too large to hold, read the layers again.
             on_threads = workers is None or isinstance(workers, int)
             cache = os.environ.get(CACHE_VARIABLE) or (scratch if on_threads else None)
             main = open_store(store, cache=cache)
         chosen = Choice(target, full, datasets, layers, n_resamples)
-        results, skipped = _run_steps(_plan(main, outcomes, chosen, common | units), progress)
+        of_layers, others = _plan(main, outcomes, chosen, common | units)
+        results, skipped = _run_steps(
+            in_one_pass(of_layers, workers, memory, progress), others, progress
+        )
     page = write_folder(results, Path(output).expanduser(), skipped, overwrite)
     return Analysed(page, results, skipped)
 
@@ -171,7 +175,10 @@ def check_numbers(
     check_memory(memory)
 
 
-def _plan(main: Any, outcomes: Outcomes, chosen: Choice, common: Mapping[str, Any]) -> Steps:
+def _plan(
+    main: Any, outcomes: Outcomes, chosen: Choice, common: Mapping[str, Any]
+) -> tuple[Steps, Steps]:
+    """Return the analyses of the statements' activations, and the others, which may use them."""
     units = {name: common[name] for name in ("groups", "confidence_level")}
     sources: dict[str, Any] = {}
     if main is None and chosen._replace(n_resamples=None) != Choice():
@@ -190,10 +197,11 @@ def _plan(main: Any, outcomes: Outcomes, chosen: Choice, common: Mapping[str, An
         )
         if chosen.target == "label":
             truth = main.isel(statement=sample.activations.rows).sel(layer=sample.layers)
+    others: Steps = {}
     for name, source in sources.items():
         if name not in answers:
-            steps |= causal_steps(name, source, {} if truth is None else steps, units)
-    return steps | knowledge_steps(answers, truth, common, chosen.n_resamples)
+            others |= causal_steps(name, source, {} if truth is None else steps, units)
+    return steps, others | knowledge_steps(answers, truth, common, chosen.n_resamples)
 
 
 def _named(outcomes: Outcomes) -> Mapping[str, PathLike]:
@@ -203,17 +211,19 @@ def _named(outcomes: Outcomes) -> Mapping[str, PathLike]:
     return {f"{number} {Path(path).stem}": path for number, path in enumerate(paths, start=1)}
 
 
-def _run_steps(steps: Steps, progress: bool) -> tuple[dict[str, xr.Dataset], list[str]]:
+def _run_steps(
+    done: Steps, steps: Steps, progress: bool
+) -> tuple[dict[str, xr.Dataset], list[str]]:
     results, skipped = {}, []
-    with progress_bar("Analysing", len(steps), show=progress) as advance:
-        for name, step in steps.items():
+    with progress_bar("Analysing", len(steps), show=progress and bool(steps)) as advance:
+        for name, step in (done | steps).items():
             try:
                 results[name] = step()
             except (StoreError, ClusterError):
                 raise
             except ProbestatsError as error:
                 skipped.append(f"Skipped {name}: {error}")
-            advance(1)
+            advance(name in steps)
     if not results:
         reason = skipped[0] if skipped else "Give a store, or outcomes."
         raise ProbestatsError(f"No analysis could be run. {reason}")

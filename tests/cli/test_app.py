@@ -4,7 +4,7 @@ import re
 import pytest
 import typer.main
 
-from probestats import __version__
+from probestats import __version__, stores
 from probestats.cli.app import app
 from probestats.core.methods import METHODS
 
@@ -99,3 +99,18 @@ def test_mistakes_exit_with_status_2_and_a_message(arguments, message, cli, path
     status, out, err = cli(*(argument.format(path) for argument in arguments))
     assert (status, out) == (2, "")
     assert message in err
+
+
+@pytest.mark.parametrize(
+    ("command", "unused"),
+    [
+        (["info"], {"zarr", "sklearn", "matplotlib", "statsmodels"}),
+        (["probe", "--n-resamples", "0"], {"matplotlib", "statsmodels", "plotly"}),
+    ],
+)
+def test_a_command_imports_only_what_it_uses(command, unused, fresh_cli, small_store, tmp_path):
+    stores.save(small_store, tmp_path / "store.zarr")
+    setup = "import sys, atexit; atexit.register(lambda: print(*sys.modules))"
+    done = fresh_cli(*command, tmp_path / "store.zarr", setup=setup)
+    assert done.returncode == 0
+    assert not unused & set(done.stdout.splitlines()[-1].split())

@@ -10,6 +10,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
@@ -101,16 +102,25 @@ def cross_validation(units: Units, strata: np.ndarray, rng: np.random.Generator)
     if (~is_crossed).sum() >= N_FOLDS and np.bincount(strata[plain_rows]).max() >= N_FOLDS:
         dealt = shuffled[is_crossed[shuffled]]
         groups, kinds = units.codes[plain_rows, 0], strata[plain_rows]
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The least populated class")
-            parts = StratifiedGroupKFold(N_FOLDS).split(kinds, kinds, shuffled[groups])
-            for number, (_, rows) in enumerate(parts):
-                fold[groups[rows]] = number
+        fold[groups] = _stratified_folds(tuple(kinds.tolist()), tuple(shuffled[groups].tolist()))
     fold[dealt] = np.arange(len(dealt)) % N_FOLDS
     touched = np.bitwise_or.reduce(1 << fold[units.codes], axis=1)
     keys = np.unique(touched)[:, None]
     held_out = np.bitwise_count(keys[:, 0]) / N_FOLDS
     return Splits((touched & keys) == 0, touched == keys, held_out)
+
+
+@lru_cache(maxsize=16)
+def _stratified_folds(kinds: tuple[int, ...], groups: tuple[int, ...]) -> np.ndarray:
+    """Return each row's fold. It is slow, and the analyses of one store ask for the same ones."""
+    fold = np.empty(len(kinds), dtype=int)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        for number, (_, rows) in enumerate(
+            StratifiedGroupKFold(N_FOLDS).split(kinds, kinds, groups)
+        ):
+            fold[rows] = number
+    return fold
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ....core.result import check_result
 from ...display_names import GOALS
 from ..style import axes, documented, nth_colour, pick, plain, reference, small_legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @documented

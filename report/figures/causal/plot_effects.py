@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ....core.result import check_result
 from ...display_names import GOALS, level
 from ..style import GREY, axes, documented, interval_row, nth_colour, pick, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @documented

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ...display_names import name_of
 from ..style import GREY, axes, curve, pick, reference, small_legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_KEYS_INSIDE = 3
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ....core.result import check_result
 from ..style import documented, pick, plain
 from .cosine_curves import cosine_curves
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @documented

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ....core.result import check_result
 from ...display_names import COLUMN_NAMES
 from ..style import documented, pick, plain
 from .cosine_curves import cosine_curves
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @documented

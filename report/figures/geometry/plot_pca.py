@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ....core.cells import as_text
 from ....core.errors import ProbestatsError
@@ -13,6 +14,9 @@ from ....core.result import check_result
 from ....core.table import find_column
 from ....core.text.messages import listing
 from ..style import COLOURS, GREY, LABELS, axes, documented, middle_layer, pick, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_POINTS = 4000
 

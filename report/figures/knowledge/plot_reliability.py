@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ...display_names import level
 from ..style import GREY, axes, documented
 from .split_curves import split_curves
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @documented

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ....core.result import check_result
 from ..style import nth_colour, pick, plain, small_legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def splits(result: xr.Dataset) -> list[tuple[str, xr.Dataset]]:

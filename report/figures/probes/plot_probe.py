@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ....core.result import check_result
 from ...display_names import method_of, name_of
 from ..style import axes, curve, documented, pick, plain, reference, small_legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _BASELINES = {"text": ("words alone", ":"), "logprob": ("log-probability alone", "--")}
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ....core.errors import warn
 from ....core.result import check_result
 from ....core.text.messages import listing
 from ...display_names import level, name_of
 from ..style import axes, documented, middle_layer, pick, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _SHOWN = ["estimate", "ci_low", "ci_high"]
 

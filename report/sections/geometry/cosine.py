@@ -1,11 +1,13 @@
 """The section on `analysis.cosine`: how the target's direction lies to other features'."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ...display_names import about_target, datasets_of, name_of, subject, target_of
 from ...figures.geometry.plot_cosine import plot_cosine
@@ -15,6 +17,9 @@ from ..context import Context
 from ..record import Finding, Record
 from ..selection import grouped, with_dims
 from .relations import COLUMNS, cosine_caption, describe
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def _findings(results: list[xr.Dataset], context: Context) -> Iterator[Finding]:

@@ -1,11 +1,13 @@
 """The section on `analysis.probe`: where a probe beats chance, and by how much."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 
 from ....core.text.messages import spell_layers
 from ...display_names import (
@@ -24,6 +26,9 @@ from ..context import Context
 from ..record import Finding, Record
 from ..selection import grouped, passes
 from ..wording import MOST_LISTED, adjusted, bounded, limits, series
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _NESTED = ("best_layer_estimate", "best_layer_low", "best_layer_high")
 _BASELINES = {"text": "The words alone", "logprob": "The log-probability alone"}

@@ -58,3 +58,8 @@ def test_standardised_transfer_ignores_the_scale_of_a_feature(clean):
         for store in (clean, times(clean, 1024, feature=3))
     )
     np.testing.assert_allclose(one["ci_low"], other["ci_low"])
+
+
+def test_a_data_set_that_varies_more_as_a_whole_is_no_fault(clean):
+    louder = times(clean, 100, statement=np.flatnonzero(clean["dataset"] == "topic1"))
+    assert not any("far out" in caveat for caveat in analysis.pca(louder).attrs["caveats"])

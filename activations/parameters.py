@@ -17,8 +17,8 @@ documented = shared_parameters(
     trust_remote_code="Whether code from the model's repository may run. Read that code first.",
     blocks='The path of the list of blocks, such as "model.layers", for an architecture in which '
     "it is not found.",
-    batch_tokens="The tokens in one forward pass: by default 512 on a CPU and 2,048 elsewhere. "
-    "Lower it if memory runs out.",
+    batch_tokens="The tokens in one forward pass: by default up to 1,024 on a CPU, and on a GPU "
+    "as many as suit its memory. If that runs out, the batches are halved.",
     share_prefixes="Whether prompts that begin alike are computed once, for the model families "
     "where that gives the same values. A few prompts are checked at the start.",
     overwrite="Whether to replace a store of the same kind at ``path``, and start again.",

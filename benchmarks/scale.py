@@ -113,14 +113,13 @@ def _measure(function: Callable[[], object], repeats: int) -> tuple[float, float
 
 
 def study() -> Iterator[str]:
-    """`analyze` on a store shaped like a study of a 13B model."""
+    """`analyze` on a store shaped like a study of a 13B model, all in one data set."""
     yield "| `analyze` on 5,000 × 40 × 5,120 | Time | Peak memory |\n|---|--:|--:|"  # noqa: RUF001
-    for name, pooled in (("Six data sets", False), ("One data set", True)):
-        with tempfile.TemporaryDirectory() as folder:
-            path, table = Path(folder, "store"), make_table(STUDY_TOPICS, pooled=pooled)
-            measured(partial(write_store, path, table, STUDY_LAYERS, STUDY_WIDTH))
-            seconds, memory = measured(partial(analyze, path, Path(folder, "report")))
-        yield f"| {name} | {seconds / 60:.1f} min | {memory:.2f} GB |"
+    with tempfile.TemporaryDirectory() as folder:
+        path, table = Path(folder, "store"), make_table(STUDY_TOPICS, pooled=True)
+        measured(partial(write_store, path, table, STUDY_LAYERS, STUDY_WIDTH))
+        seconds, memory = measured(partial(analyze, path, Path(folder, "report")))
+    yield f"| One data set | {seconds / 60:.1f} min | {memory:.2f} GB |"
 
 
 def growth() -> Iterator[str]:

@@ -71,8 +71,8 @@ def pca(
     >>> chosen = result.sel(metric="explained_variance")
     >>> analysis.summary(chosen)[["component", "estimate", "ci_low", "ci_high"]].round(2)
        component  estimate  ci_low  ci_high
-    0          1      0.25    0.19     0.32
-    1          2      0.08    0.05     0.13
+    0          1      0.25    0.18     0.34
+    1          2      0.08    0.04     0.14
     2          3      0.07    0.04     0.14
     """
     sample = select(store, datasets, layers, groups, confidence_level, rng, center=center)

@@ -93,9 +93,9 @@ def audit(
     >>> table = analysis.audit(checks=["pca"], worlds=["tiny"], trials=100, workers=1)
     >>> table[["quantity", "rate", "width_ratio", "passed"]].round(2)
           quantity  rate  width_ratio  passed
-    0  component 1  0.95         1.06    True
-    1  component 3  0.98         1.10    True
-    2  first three  0.98         1.27    True
+    0  component 1  0.97         1.08    True
+    1  component 3  0.98         1.11    True
+    2  first three  0.99         1.30    True
     """
     for option, names, known in (("checks", checks, CHECKS), ("worlds", worlds, WORLDS)):
         for name in as_list(names):

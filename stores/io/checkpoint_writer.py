@@ -43,13 +43,17 @@ class OutcomeWriter:
         self.has_new_values = False
 
     def checkpoint(self) -> None:
-        """Note that values were filled in, and save if enough time has passed."""
+        """Note that values were filled in, and start to save if enough time has passed."""
         self.has_new_values = True
         if time.monotonic() - self._last_saved >= _SECONDS_BETWEEN_SAVES:
-            self.save(complete=False)
+            self._start_saving(complete=False)
 
     def save(self, *, complete: bool) -> None:
-        """Start to save the values as they are now."""
+        """Save now, and return when that is done."""
+        self._start_saving(complete=complete)
+        self._write(lambda: None)  # It waits for the write before it.
+
+    def _start_saving(self, *, complete: bool) -> None:
         values = {name: variable.to_numpy().copy() for name, variable in self.data.items()}
         copied = self.data.copy(data=values).assign_attrs(complete=complete)
         self._write(partial(write_store, copied, self._path))

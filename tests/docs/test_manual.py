@@ -30,6 +30,7 @@ from probestats.statements.builtin.example_store import EXAMPLE
 
 ROOT = Path(__file__).parents[2]
 #: Each page, with the number of layers that its model needs.
+BLANK = rendering.Rendered("", {})
 PAGES = {
     "README.md": 2,
     "docs/tutorial.md": 2,
@@ -96,8 +97,7 @@ def test_the_examples_run(page, cli, short_data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(builtin_names, "DATA", short_data)
     # Rendering the report's figures would double the time, and the report's own tests do it.
-    monkeypatch.setattr(rendering, "inline", lambda figure: "")
-    monkeypatch.setattr(rendering, "vector", lambda figure, format: b"")
+    monkeypatch.setattr(rendering, "render", lambda figures, **_: dict.fromkeys(figures, BLANK))
     Path("docs").symlink_to(ROOT / "docs")
     reviews = pd.read_csv(ROOT / "docs/reviews.csv")
     mine = {"statement": reviews["review"], "label": reviews["mood"] == "pleased"}

@@ -37,16 +37,18 @@ def start_describing(model: Model, kind: Kind, *, head: bool) -> Callable[[], di
     """Hash the weights in another thread, and return a function that waits for the `attributes`."""
     modules = model.network.base_model.named_modules()
     below_head = [module for name, module in modules if "pooler" not in name]
+    # Some models change their weights in their first pass, so the hash must come after one.
+    buffers, witness = _digest(_saved_buffers(model.body)), _witness(model, model.body)
     thread = ThreadPoolExecutor(1, "probestats-hash")
     fingerprint = thread.submit(_digest, _weights(below_head))
     # To read offloaded weights is to load them, which must not happen during a forward pass.
     thread.shutdown(wait=any(map(has_offloaded_params, below_head)))
     record = {
-        "buffers": _digest(_saved_buffers(model.body)),
+        "buffers": buffers,
         "adapters": short_hash(list(_adapter_states(model.network))),
         "configuration": dict(_settings(model.config.to_dict())),
         "tokenizer": _tokenizer_digest(model.tokenizer),
-        "witness": _witness(model, model.body),
+        "witness": witness,
         "tolerance": model.tolerance,
         "corrections": sorted(model.corrections),
     }

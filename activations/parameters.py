@@ -18,7 +18,7 @@ documented = shared_parameters(
     blocks='The path of the list of blocks, such as "model.layers", for an architecture in which '
     "it is not found.",
     batch_tokens="The tokens in one forward pass: by default up to 1,024 on a CPU, and on a GPU "
-    "as many as suit its memory. If that runs out, the batches are halved.",
+    "as many as suit its memory. If a CUDA device runs out, the batches are halved.",
     share_prefixes="Whether prompts that begin alike are computed once, for the model families "
     "where that gives the same values. A few prompts are checked at the start.",
     overwrite="Whether to replace a store of the same kind at ``path``, and start again.",

@@ -40,6 +40,9 @@ from .job import answers_store
 _HEAD_RATE = 1.0
 _WARM_UP = 0.15
 
+#: Gradients take room that the usual size of a batch does not allow for.
+_MOST_TOKENS = 2048
+
 
 @dataclass(frozen=True)
 class _Recipe:
@@ -180,6 +183,7 @@ def train_head(
     with filling(target, planned, overwrite) as writer:
         left = np.unique(fold_of[np.isnan(writer.data["p_ik"].to_numpy())]).tolist()
         runner = Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes)
+        runner.tokens = batch_tokens or min(runner.tokens, _MOST_TOKENS)
         if left:
             with loaded.evaluating():
                 Recorder({0: block_list[-1]}, TokenRule(), False).verify(runner, prompts)

@@ -11,7 +11,7 @@ import torch
 from .models import Model
 from .sharing.kv_cache import NodeCache
 
-_CPU_TOKENS, _OTHER_TOKENS = 1024, 4096
+_CPU_TOKENS, _OTHER_TOKENS = 1024, 2048
 #: The least and the most on a CUDA device. A tree's mask grows with the square of its size.
 _FEWEST_TOKENS, _MOST_TOKENS, _MOST_IN_TREE = 256, 16384, 4096
 #: About how many vectors as wide as the residual stream a token needs at once, inside a block.

@@ -26,8 +26,21 @@ class Massive(NamedTuple):
     rows: list[int]
 
 
-def find_massive(x: Matrix) -> Massive:
-    """Measure one layer."""
+def find_massive(x: Matrix, datasets: np.ndarray) -> Massive:
+    """Measure one layer, given each row's data set.
+
+    A data set can be far out as a whole, as when it ends in another token. That is no fault, so
+    its rows are then measured among themselves.
+    """
+    features, rows = _measure(x)
+    sizes = np.bincount(datasets)
+    for code in np.flatnonzero(np.bincount(datasets[rows], minlength=len(sizes)) > sizes / 2):
+        own = np.flatnonzero(datasets == code)
+        rows = [row for row in rows if datasets[row] != code] + own[_measure(x[own]).rows].tolist()
+    return Massive(features, rows)
+
+
+def _measure(x: Matrix) -> Massive:
     by_feature, by_row = np.empty(x.shape[1]), np.zeros(len(x))
     for columns, strip in strips(x):
         # A median, because massive rows would drag the mean away from all the others.
@@ -54,18 +67,10 @@ def caution_about_massive(sample: StoreSample, layers: Sequence[Massive], scaled
         "hide what the others show. Probes take standardize=True (--standardize); elsewhere leave "
         "them out with store.drop_isel(feature=...).",
     )
-    by_layer = [_unlike_their_own(layer.rows, sample.dataset_codes) for layer in layers]
-    rows = list(dict.fromkeys(row for own in by_layer for row in own))
+    rows = list(dict.fromkeys(row for layer in layers for row in layer.rows))
     sample.caution_about_layers(
-        [bool(own) for own in by_layer],
+        [bool(layer.rows) for layer in layers],
         f"{len(rows)} statements, such as {listing(sample.table['text'][rows[:3]])}, are over ten "
         "times as far out as the others, and hold most of the variance. They may have been read "
         "at an attention sink. Leave them out, or extract them at another token.",
     )
-
-
-def _unlike_their_own(rows: list[int], datasets: np.ndarray) -> list[int]:
-    """Drop the rows of a data set that is far out as a whole, as when it ends in another token."""
-    sizes = np.bincount(datasets)
-    is_usual = np.bincount(datasets[rows], minlength=len(sizes)) > sizes / 2
-    return [row for row in rows if not is_usual[datasets[row]]]

@@ -7,8 +7,9 @@ there. When all have, the layers are run, and then each in turn makes its result
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from threading import Thread
@@ -67,23 +68,28 @@ def in_one_pass(
     """Run analyses of one store. Return functions that give each one's result, or its error."""
     started = {name: _Analysis(function) for name, function in analyses.items()}
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        with _warning_from_here():
             waiting = [one for one in started.values() if one.plan()]
-            outputs = _run_jobs([one.job.result() for one in waiting], workers, memory, show)
+        outputs = _run_jobs([one.job.result() for one in waiting], workers, memory, show)
+        with _warning_from_here():
             for one, own in zip(waiting, outputs, strict=True):
                 one.finish(own)
     finally:
         for one in started.values():
             one.outputs.cancel()
-    # From the analyses' threads, they could not point at the user's line.
-    for warning in caught:
-        if warning.category is ProbestatsWarning:
-            warn(str(warning.message))
-        else:
-            warnings.warn_explicit(
-                warning.message, warning.category, warning.filename, warning.lineno
-            )
     return {name: one.result.result for name, one in started.items()}
+
+
+@contextmanager
+def _warning_from_here() -> Iterator[None]:
+    """Issue the block's warnings in this thread, from which they can point at the user's line."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for one in caught:
+        if one.category is ProbestatsWarning:
+            warn(str(one.message))
+        else:
+            warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
 
 
 def _run_jobs(

@@ -52,6 +52,8 @@ class LayerJob:
 
     function: Callable[[Any], Any]
     activations: SelectedActivations
+    #: The code of each row's data set.
+    datasets: np.ndarray
     footprint: Footprint
     memory: float | None
 
@@ -66,7 +68,7 @@ class LayerJob:
 
         def watched(x: Any) -> Output:
             if key not in known:
-                known[key] = find_massive(x)
+                known[key] = find_massive(x, self.datasets)
             return known[key], self.function(x)
 
         return _run_layer(watched, self, layer)
@@ -94,7 +96,7 @@ def map_layers(
     cautioned about massive rows, and about massive features unless ``function`` has them scaled.
     """
     check_memory(memory)
-    job = LayerJob(function, sample.activations, footprint, memory)
+    job = LayerJob(function, sample.activations, sample.dataset_codes, footprint, memory)
     if runner := LAYER_RUNNER.get():
         layers = runner(job)
     else:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import matplotlib
 from joblib import Parallel, cpu_count, delayed
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from PIL import Image
 
 VECTOR_FORMATS = ("pdf", "svg")
@@ -35,12 +36,16 @@ def render(figures: Sequence[Figure], *, vectors: bool) -> dict[Figure, Rendered
     settings = {key: value for key, value in matplotlib.rcParams.copy().items() if key != "backend"}
     # Many publishers refuse the Type 3 fonts that are the default.
     settings |= {"pdf.fonttype": 42, "svg.hashsalt": "probestats"}
-    jobs = (delayed(_render)(figure, vectors, settings) for figure in figures)
-    rendered = Parallel(max(workers, 1), batch_size=1, max_nbytes=None)(jobs)
+    fonts = {font.fname for font in fontManager.ttflist}
+    jobs = (delayed(_render)(figure, vectors, settings, fonts) for figure in figures)
+    # Never threads, which would share matplotlib's settings.
+    rendered = Parallel(max(workers, 1), backend="loky", batch_size=1, max_nbytes=None)(jobs)
     return dict(zip(figures, rendered, strict=True))
 
 
-def _render(figure: Figure, vectors: bool, settings: Any) -> Rendered:
+def _render(figure: Figure, vectors: bool, settings: Any, fonts: set[str]) -> Rendered:
+    for path in sorted(fonts - {font.fname for font in fontManager.ttflist}):
+        fontManager.addfont(path)
     with matplotlib.rc_context(settings):
         url = _inline(figure)
         return Rendered(url, {name: _save(figure, name) for name in VECTOR_FORMATS if vectors})

@@ -41,23 +41,29 @@ class OutcomeWriter:
         if resumes:
             check_same_job(path, self.data.attrs, planned.attrs)
         self.has_new_values = False
+        self._failure: OSError | None = None
 
     def checkpoint(self) -> None:
-        """Note that values were filled in, and start to save if enough time has passed."""
+        """Note that values were filled in, and start to save them if enough time has passed."""
         self.has_new_values = True
+        if self._failure is not None:
+            raise self._failure
         if time.monotonic() - self._last_saved >= _SECONDS_BETWEEN_SAVES:
-            self._start_saving(complete=False)
+            values = {name: variable.to_numpy().copy() for name, variable in self.data.items()}
+            self._write(partial(self._try_saving, self.data.copy(data=values)))
+            self._last_saved = time.monotonic()
 
     def save(self, *, complete: bool) -> None:
-        """Save now, and return when that is done."""
-        self._start_saving(complete=complete)
+        """Save now, also if a checkpoint has failed."""
         self._write(lambda: None)  # It waits for the write before it.
-
-    def _start_saving(self, *, complete: bool) -> None:
-        values = {name: variable.to_numpy().copy() for name, variable in self.data.items()}
-        copied = self.data.copy(data=values).assign_attrs(complete=complete)
-        self._write(partial(write_store, copied, self._path))
+        write_store(self.data.assign_attrs(complete=complete), self._path)
         self._last_saved = time.monotonic()
+
+    def _try_saving(self, data: xr.Dataset) -> None:
+        try:
+            write_store(data.assign_attrs(complete=False), self._path)
+        except OSError as error:
+            self._failure = error
 
 
 @contextmanager

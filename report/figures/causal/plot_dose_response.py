@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 
 from ....core.result import check_result
 from ...display_names import GOALS
+from .. import mpl
 from ..style import axes, documented, nth_colour, pick, plain, reference, small_legend
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @documented
 def plot_dose_response(
-    result: xr.Dataset, *, goal: str = "both", metric: str = "shift", ax: Axes | None = None
-) -> Axes:
+    result: xr.Dataset, *, goal: str = "both", metric: str = "shift", ax: mpl.Axes | None = None
+) -> mpl.Axes:
     """Draw an intervention's effect against its strength, with a curve for each direction.
 
     Bands are pointwise intervals. Each curve passes through the unsteered model at strength 0.

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 
 from ....core.result import check_result
 from ...display_names import GOALS, level
+from .. import mpl
 from ..style import GREY, axes, documented, interval_row, nth_colour, pick, plain
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @documented
 def plot_effects(
-    result: xr.Dataset, *, strength: float | None = None, ax: Axes | None = None
-) -> Axes:
+    result: xr.Dataset, *, strength: float | None = None, ax: mpl.Axes | None = None
+) -> mpl.Axes:
     """Draw how far each direction shifts the answers at one strength, as a forest plot.
 
     Each direction has a row for either goal and one for both. Grey dots are its random controls.

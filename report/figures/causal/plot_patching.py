@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 
 from ....core.result import check_result
+from .. import mpl
 from ..style import axes, documented, pick, plain
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @documented
-def plot_patching(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+def plot_patching(result: xr.Dataset, *, ax: mpl.Axes | None = None) -> mpl.Axes:
     """Draw the change in logit difference from patching one state, by layer and token.
 
     Blue moves the answer towards true. A dot marks a cell that is significant after adjustment

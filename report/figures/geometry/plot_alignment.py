@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import xarray as xr
 
 from ....core.result import check_result
+from .. import mpl
 from ..style import documented, pick, plain
 from .cosine_curves import cosine_curves
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @documented
@@ -21,8 +18,8 @@ def plot_alignment(
     *,
     pairs: Sequence[tuple[str, str]] | None = None,
     metric: str = "cosine",
-    ax: Axes | None = None,
-) -> Axes:
+    ax: mpl.Axes | None = None,
+) -> mpl.Axes:
     """Draw the cosine between the directions of pairs of data sets, by layer.
 
     Bands are pointwise intervals. A pale bar from -1 to 1 marks a layer where a direction cannot

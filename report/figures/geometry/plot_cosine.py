@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 
 from ....core.result import check_result
 from ...display_names import COLUMN_NAMES
+from .. import mpl
 from ..style import documented, pick, plain
 from .cosine_curves import cosine_curves
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 
 @documented
-def plot_cosine(result: xr.Dataset, *, metric: str = "cosine", ax: Axes | None = None) -> Axes:
+def plot_cosine(
+    result: xr.Dataset, *, metric: str = "cosine", ax: mpl.Axes | None = None
+) -> mpl.Axes:
     """Draw the cosine between the target's direction and each other feature's, by layer.
 
     Bands are pointwise intervals. A pale bar from -1 to 1 marks a layer where a direction cannot

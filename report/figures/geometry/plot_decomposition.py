@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 
 from ....core.result import check_result
+from .. import mpl
 from ..style import axes, curve, documented, pick, plain, reference, small_legend
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @documented
 def plot_decomposition(
-    result: xr.Dataset, *, topic: str | None = None, ax: Axes | None = None
-) -> Axes:
+    result: xr.Dataset, *, topic: str | None = None, ax: mpl.Axes | None = None
+) -> mpl.Axes:
     """Draw how well the other topics' general direction classifies a held-out topic, by layer.
 
     One curve gives the AUROC on the topic's affirmative statements, and one on its negations.

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -13,10 +11,8 @@ from ....core.errors import ProbestatsError
 from ....core.result import check_result
 from ....core.table import find_column
 from ....core.text.messages import listing
+from .. import mpl
 from ..style import COLOURS, GREY, LABELS, axes, documented, middle_layer, pick, plain
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_POINTS = 4000
 
@@ -28,8 +24,8 @@ def plot_pca(
     layer: int | None = None,
     color: str = "label",
     legend: bool = True,
-    ax: Axes | None = None,
-) -> Axes:
+    ax: mpl.Axes | None = None,
+) -> mpl.Axes:
     """Scatter statements on the first two principal components of a layer.
 
     Of more than 4,000 statements, a random 4,000 are drawn, the same ones on every call.

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 
 from ....core.result import check_result
+from .. import mpl
 from ..style import axes, curve, documented, pick, plain, reference, small_legend
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @documented
-def plot_p_ik(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+def plot_p_ik(result: xr.Dataset, *, ax: mpl.Axes | None = None) -> mpl.Axes:
     """Draw the P(IK) probe's held-out AUROC by layer, with a curve for each data set.
 
     The probe is that of the result's first training set. Bands are pointwise intervals.

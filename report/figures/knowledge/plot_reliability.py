@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import xarray as xr
 
 from ...display_names import level
+from .. import mpl
 from ..style import GREY, axes, documented
 from .split_curves import split_curves
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @documented
 def plot_reliability(
-    result: xr.Dataset, *, split: str | None = None, ax: Axes | None = None
-) -> Axes:
+    result: xr.Dataset, *, split: str | None = None, ax: mpl.Axes | None = None
+) -> mpl.Axes:
     """Draw how often the predictions of each bin are right, against their mean probability.
 
     Calibrated predictions lie on the diagonal. The band is a pointwise interval.

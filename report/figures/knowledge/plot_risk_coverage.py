@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import xarray as xr
 
 from ...display_names import level
+from .. import mpl
 from ..style import axes, documented
 from .split_curves import split_curves
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @documented
 def plot_risk_coverage(
-    result: xr.Dataset, *, split: str | None = None, ax: Axes | None = None
-) -> Axes:
+    result: xr.Dataset, *, split: str | None = None, ax: mpl.Axes | None = None
+) -> mpl.Axes:
     """Draw the error rate of the most confident predictions against their share of all.
 
     A curve that rises to the right shows that abstaining on the least sure questions avoids

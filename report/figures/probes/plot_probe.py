@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 
 from ....core.result import check_result
 from ...display_names import method_of, name_of
+from .. import mpl
 from ..style import axes, curve, documented, pick, plain, reference, small_legend
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _BASELINES = {"text": ("words alone", ":"), "logprob": ("log-probability alone", "--")}
 
@@ -23,8 +19,8 @@ def plot_probe(
     *,
     metric: str = "accuracy",
     label: str | None = None,
-    ax: Axes | None = None,
-) -> Axes:
+    ax: mpl.Axes | None = None,
+) -> mpl.Axes:
     """Draw a probe's held-out score by layer, with a band that holds for all layers at once.
 
     Calling it again on the same ``ax`` adds a curve, or error bars if the layers are far apart.

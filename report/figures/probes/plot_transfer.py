@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 
@@ -11,10 +9,8 @@ from ....core.errors import warn
 from ....core.result import check_result
 from ....core.text.messages import listing
 from ...display_names import level, name_of
+from .. import mpl
 from ..style import axes, documented, middle_layer, pick, plain
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _SHOWN = ["estimate", "ci_low", "ci_high"]
 
@@ -26,8 +22,8 @@ def plot_transfer(
     layer: int | None = None,
     metric: str = "accuracy",
     few_shot: xr.Dataset | None = None,
-    ax: Axes | None = None,
-) -> Axes:
+    ax: mpl.Axes | None = None,
+) -> mpl.Axes:
     """Draw one layer's scores as a matrix, with a row per training set and a column per test set.
 
     Each cell gives its score and its interval. Blue is above 0.5, and red below.

@@ -157,3 +157,15 @@ def test_the_deepest_mlp_runs_only_for_the_tokens_that_are_read(extract):
     store = extract(model, logprob=False, layers=[0, 1])
     assert sizes[-1] == TABLE["text"].nunique()
     np.testing.assert_allclose(store["activations"], expected["activations"], **CLOSE)
+
+
+def test_weights_that_change_in_the_first_pass_are_hashed_after_it(extract):
+    model = tiny.model("llama")
+
+    def halve(*_):
+        model.model.embed_tokens.weight.data /= 2
+        handle.remove()
+
+    handle = model.model.norm.register_forward_hook(halve)
+    first, second = (extract(model).attrs["weights_fingerprint"] for _ in range(2))
+    assert first == second

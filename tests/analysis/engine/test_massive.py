@@ -63,3 +63,10 @@ def test_standardised_transfer_ignores_the_scale_of_a_feature(clean):
 def test_a_data_set_that_varies_more_as_a_whole_is_no_fault(clean):
     louder = times(clean, 100, statement=np.flatnonzero(clean["dataset"] == "topic1"))
     assert not any("far out" in caveat for caveat in analysis.pca(louder).attrs["caveats"])
+
+
+def test_rows_that_drag_their_whole_data_set_out_are_named(clean):
+    rows = np.flatnonzero(clean["dataset"] == "topic1")[:10]
+    clean["activations"][rows] += 300
+    with pytest.warns(ProbestatsWarning, match="10 statements, such as"):
+        analysis.pca(clean)

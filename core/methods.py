@@ -33,6 +33,8 @@ class Traits:
     needs_negations: bool = False
     #: It must be trained on contrast pairs: two statements of which exactly one is true.
     needs_pairs: bool = False
+    #: What it is fitted to in a store of tokens: each row's "mean", "each" token, or nothing.
+    on_tokens: str = ""
 
 
 METHODS = {
@@ -46,9 +48,16 @@ METHODS = {
             unbiased_direction=True,
             has_cone=True,
             n_resamples=1000,
+            on_tokens="mean",
         ),
         Traits("lda", "LDAProbe", "mass-mean corrected for the covariance", has_cone=True),
-        Traits("logistic", "LogisticProbe", "ridge logistic regression", has_cone=True),
+        Traits(
+            "logistic",
+            "LogisticProbe",
+            "ridge logistic regression",
+            has_cone=True,
+            on_tokens="each",
+        ),
         Traits("ccs", "CCSProbe", "contrast-consistent search", needs_pairs=True),
         Traits("ttpd", "TTPDProbe", "truth and polarity directions", needs_negations=True),
     )

@@ -94,6 +94,19 @@ def make_result(
     )
 
 
+def kept_all(result: xr.Dataset, *dims: str) -> bool:
+    """Say whether a result still has every label that it was made with along some dimensions."""
+    labels = result.attrs.get("labels", {})
+    return all(np.size(result[dim]) == len(labels[dim]) for dim in dims if dim in labels)
+
+
+def rows_of_tests(result: xr.Dataset) -> xr.Dataset:
+    """Leave out the statements of any data sets that were selected away along ``test``."""
+    if kept_all(result, "test"):
+        return result
+    return result.isel(statement=np.isin(result["dataset"], result["test"]))
+
+
 def check_result(result: object, analysis: str | None = None) -> xr.Dataset:
     """Return ``result`` if it is a result, of the given analysis where one is named."""
     if not isinstance(result, xr.Dataset) or "estimate" not in result:

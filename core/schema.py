@@ -18,8 +18,10 @@ from .errors import ProbestatsError
 from .text.messages import excerpt
 
 FORMAT = "probestats"
-FORMAT_VERSION = 1
+#: What the first release would misread is version 2. All else is still written as version 1.
+FORMAT_VERSIONS = (1, 2)
 DIMS = ("statement", "layer", "feature")
+TOKEN_DIMS = ("token", "layer", "feature")
 CHUNK_ROWS = 256
 UNLABELLED = -1
 CORE_COLUMNS = ("text", "label", "dataset", "group")
@@ -28,6 +30,8 @@ GROUP_COLUMNS = "group_columns"
 #: Attributes that only some stores have: which part of a job it is, and what `pack` rounded.
 SHARD = "shard"
 FLOAT16_LAYERS = "float16_layers"
+#: The site whose features are attention heads side by side, and the attributes that divide them.
+HEADS, N_HEADS, HEAD_WIDTH = "heads", "n_heads", "head_width"
 #: Names that a user's column cannot have in a store.
 RESERVED = (*DIMS, "activations")
 #: The attributes that decide what the numbers in a store are.
@@ -53,6 +57,11 @@ class Kind(StrEnum):
     OUTCOMES = "outcomes"
     PATCHES = "patches"
     RESULT = "result"
+    TOKENS = "tokens"
+
+
+#: The kinds that have activations, with the dimensions of those.
+ACTIVATION_DIMS: Mapping[str, tuple[str, ...]] = {Kind.ACTIVATIONS: DIMS, Kind.TOKENS: TOKEN_DIMS}
 
 
 #: The variable that a store of each kind cannot be without.
@@ -71,6 +80,8 @@ def kind_of(store: xr.Dataset) -> Kind:
     A Dataset that a user built or reshaped may record none, or one that no longer fits it. It
     gets the first kind whose main variable it has.
     """
+    if "activations" in store.data_vars and store["activations"].dims[:1] == ("token",):
+        return Kind.TOKENS
     fitting = [kind for kind, name in _MAIN_VARIABLE.items() if name in store.data_vars]
     recorded = store.attrs.get("kind")
     if recorded in fitting and Kind.ACTIVATIONS not in fitting:
@@ -83,7 +94,7 @@ def header(kind: str, libraries: Sequence[str] = ()) -> dict[str, Any]:
     names = ("probestats", "numpy", "xarray", "zarr", *libraries)
     return {
         "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        "format_version": 2 if kind == Kind.TOKENS else 1,
         "kind": str(kind),
         "versions": {name: metadata.version(name) for name in names},
     }
@@ -92,6 +103,8 @@ def header(kind: str, libraries: Sequence[str] = ()) -> dict[str, Any]:
 def table_of(store: xr.Dataset) -> pd.DataFrame:
     """Return a store's statement columns, the core ones first."""
     names = [str(name) for name, v in store.variables.items() if v.dims == ("statement",)]
+    if kind_of(store) is Kind.TOKENS:
+        names = [name for name in names if name != "statement"]  # It only numbers the rows.
     ordered = [name for name in CORE_COLUMNS if name in names]
     ordered += [name for name in names if name not in CORE_COLUMNS]
     return pd.DataFrame({name: store.variables[name].to_numpy() for name in ordered})
@@ -108,6 +121,8 @@ def fingerprint(store: xr.Dataset) -> str:
         {key: store.attrs.get(key) for key in IDENTITY},
         *(store[name].to_numpy().tolist() for name in ("layer", *CORE_COLUMNS)),
     ]
+    if kind_of(store) is Kind.TOKENS:
+        content.append(store.sizes["token"])
     if rounded := store.attrs.get(FLOAT16_LAYERS):
         content.append(rounded)
     if COMPUTATION in store.attrs:
@@ -122,12 +137,21 @@ def short_hash(content: object) -> str:
 
 
 def check_finite(
-    x: np.ndarray, layers: Sequence[int], texts: Sequence[str], advice: str, first_row: int = 0
+    x: np.ndarray,
+    layers: Sequence[int],
+    texts: Sequence[str],
+    advice: str,
+    first_row: int = 0,
+    owners: np.ndarray | None = None,
 ) -> None:
-    """Refuse (statement, layer, feature) values that hold NaN or infinity, by row and layer."""
+    """Refuse (row, layer, feature) values that hold NaN or infinity, by statement and layer.
+
+    ``owners`` gives each row's position in ``texts``, where that is not its own.
+    """
     finite = np.isfinite(x).all(axis=-1)
     if not finite.all():
         row, layer = np.argwhere(~finite)[0]
+        row = row if owners is None else owners[row]
         raise ProbestatsError(
             f"Statement {first_row + row} ({excerpt(texts[row])}) has a value that is not finite "
             f"in layer {layers[layer]}. {advice}"

@@ -12,6 +12,8 @@ import pandas as pd
 from .cells import as_text, is_blank, plain_column, stray_letter, truth_value
 from .errors import ProbestatsError
 from .schema import CORE_COLUMNS, GROUP_COLUMNS, RESERVED, UNLABELLED
+from .text import chat_columns
+from .text.conversations import IS_CONVERSATION, MESSAGES, prompt_name, transcript
 from .text.messages import excerpt, listing
 
 TEXT_HEADERS = ("text", "statement")
@@ -53,6 +55,7 @@ def as_table(
     row_numbers: Sequence[int] | None = None,
     dataset: str = "data",
     text: str | None = None,
+    response: str | None = None,
     label: str | None = None,
     positive: str | None = None,
     unlabelled: Collection[str] = (),
@@ -76,7 +79,7 @@ def as_table(
 
     columns = _columns(frame, source)
     check_unicode(columns, locate)
-    texts = _texts(columns.pop(_text_column(columns, text, source)), locate)
+    texts, own_groups = _take_texts(columns, text, response, source, locate)
     label_column = _named(columns, label, source) if label else "label"
     labels = _labels(
         columns.get(label_column, [None] * len(texts)),
@@ -86,7 +89,7 @@ def as_table(
         own_table={"dataset", "group"} <= set(columns),
     )
     names = texts_or_defaults(columns.pop("dataset", None), [dataset] * len(texts))
-    groups = texts_or_defaults(columns.get("group"), texts)
+    groups = texts_or_defaults(columns.get("group"), own_groups)
     units = [_named(columns, name, source) for name in group]
     if units:
         groups = _regroup(columns, units, groups)
@@ -157,13 +160,44 @@ def _named(columns: Columns, wanted: str, source: str) -> str:
     return name
 
 
+def _take_texts(
+    columns: Columns, text: str | None, response: str | None, source: str, locate: Locate
+) -> tuple[list[str], list[str]]:
+    """Take the statements or conversations out of the columns; return texts and default groups."""
+    chats = None if text or response else chat_columns.marked_chats(columns, locate)
+    is_unnamed = not (text or response or chats or any(name in columns for name in TEXT_HEADERS))
+    if is_unnamed:
+        text, response = chat_columns.usual_columns(columns)
+    if response:
+        pair = (_named(columns, name, source) for name in (text or chat_columns.PROMPT, response))
+        chats = chat_columns.paired_chats(columns, next(pair), next(pair), locate)
+        cells: list[Any] = [None] * len(chats)
+    elif chats and "text" not in columns:
+        cells = [None] * len(chats)
+    else:
+        name = _text_column(columns, text, source)
+        chats = chats or chat_columns.listed_chats(columns, name, locate, every=is_unnamed)
+        cells = columns.pop(name)
+    pairs = list(zip(chats, cells, strict=True))
+    texts = _texts([transcript(chat) if chat else cell for chat, cell in pairs], locate)
+    if any(chats):
+        for name in {MESSAGES, IS_CONVERSATION} & set(columns):
+            columns[free_name(name, columns)] = columns.pop(name)
+        columns[MESSAGES] = [chat and as_text(chat) for chat in chats]
+        columns[IS_CONVERSATION] = [chat is not None for chat in chats]
+        check_unicode({MESSAGES: columns[MESSAGES]}, locate)
+    named = zip(chats, texts, strict=True)
+    return texts, [prompt_name(chat) if chat else text for chat, text in named]
+
+
 def _text_column(columns: Columns, wanted: str | None, source: str) -> str:
     if wanted:
         return _named(columns, wanted, source)
     present = [name for name in TEXT_HEADERS if name in columns]
     if not present:
         raise ProbestatsError(
-            f"{source} has no column 'statement' or 'text'. Its columns are {listing(columns)}. "
+            f"{source} has no column 'statement' or 'text', nor 'messages', nor 'prompt' with "
+            f"'response'. Its columns are {listing(columns)}. "
             "Name the one that holds the statements with text= (--text)."
         )
     if len(present) > 1 and columns["text"] != columns["statement"]:

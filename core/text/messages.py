@@ -24,6 +24,13 @@ def spell_layers(layers: Iterable[int]) -> str:
     return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
 
 
+def spell_heads(heads: Iterable[tuple[int, int]], limit: int = 8) -> str:
+    """Write (layer, head) pairs as the command line takes them: "heads 11.7, 12.4"."""
+    names = [f"{layer}.{head}" for layer, head in heads]
+    more = f" and {len(names) - limit} more" * (len(names) > limit)
+    return f"head{'s' * (len(names) > 1)} {', '.join(names[:limit])}{more}"
+
+
 def inert(text: object) -> str:
     """Spell out control characters, so that text cannot drive a terminal or reorder a line."""
     return "".join(

@@ -5,10 +5,17 @@ from __future__ import annotations
 from pathlib import Path
 
 DATA = Path(__file__).parent / "data"
+_CONVERSATIONS = ("benign", "chats")
 
 
-def builtin_names() -> list[str]:
+def builtin_names(*, conversations: bool = False) -> list[str]:
     """List the built-in sets of statements, which `load` takes by name.
+
+    Parameters
+    ----------
+    conversations
+        List the sets of conversations instead: ``chats``, in which the assistant's replies about
+        cities are true or false, and ``benign``, whose everyday replies serve as controls.
 
     Returns
     -------
@@ -32,7 +39,7 @@ def builtin_names() -> list[str]:
     ['cities', 'cities_conj', 'cities_disj', 'element_symb', 'larger_than', 'neg_cities',
      'neg_element_symb', 'neg_sp_en_trans', 'smaller_than', 'sp_en_trans']
     """
-    return list(builtin_files(".csv"))
+    return [name for name in builtin_files(".csv") if (name in _CONVERSATIONS) == conversations]
 
 
 def builtin_files(suffix: str) -> dict[str, Path]:

@@ -13,6 +13,7 @@ import pandas as pd
 from ...core.schema import GROUP_COLUMNS
 from .builtin_names import DATA
 from .facts import in_prose, largest_cities, number_in_words, shuffled, word_pairs
+from .generate_chats import benign_chats, city_chats
 from .generate_questions import generate_questions
 
 _SINGLE_CITIES = 600
@@ -58,9 +59,11 @@ def generate() -> dict[str, pd.DataFrame]:
         ),
         "larger_than": _comparisons("larger", lambda n1, n2: n1 > n2),
         "smaller_than": _comparisons("smaller", lambda n1, n2: n1 < n2),
-        # These cities are in no other set, so a probe trained on `cities` has not seen them.
+        # These cities are not in `cities`, so a probe trained on that has not seen them.
         "cities_conj": _compounds(cities[_SINGLE_CITIES:], conjunction=True),
         "cities_disj": _compounds(cities[_SINGLE_CITIES:], conjunction=False),
+        "chats": city_chats(_circles(cities[_SINGLE_CITIES:])),
+        "benign": benign_chats(),
     }
     return {name: pd.DataFrame(rows) for name, rows in sets.items()}
 

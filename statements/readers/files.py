@@ -16,6 +16,7 @@ import pandas as pd
 from ...core.cells import is_blank
 from ...core.errors import ProbestatsError
 from ...core.table import header_key
+from ...core.text.conversations import is_messages
 from ...core.text.messages import excerpt, listing
 from .columnar import ARROW_STARTS, read_arrow, read_parquet
 from .decoding import decode
@@ -150,8 +151,12 @@ def _records(document: Any, source: str, header: Header) -> list[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     parts = list(document.values())
+    named = [part for key, part in document.items() if header.is_in([key])]
+    if any(map(is_messages, named)):
+        return [document]
     try:
-        if header.is_in(list(document)):
+        # A list of objects under such a name as "conversations" holds the rows, and is no column.
+        if not all(_is_rows(part) for part in named):
             if all(isinstance(part, list | dict) for part in parts):
                 return list(pd.DataFrame(document, dtype=object).to_dict("records"))
             return [document]
@@ -159,11 +164,7 @@ def _records(document: Any, source: str, header: Header) -> list[Any]:
             return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
     except (TypeError, ValueError):
         raise ProbestatsError(f"{source}: its columns do not all have the same length.") from None
-    lists = {
-        key: part
-        for key, part in document.items()
-        if isinstance(part, list) and any(isinstance(row, dict) for row in part)
-    }
+    lists = {key: part for key, part in document.items() if _is_rows(part)}
     if len(lists) > 1:
         raise ProbestatsError(
             f"{source} holds several lists of rows ({listing(lists)}). Save each as its own file."
@@ -172,3 +173,7 @@ def _records(document: Any, source: str, header: Header) -> list[Any]:
         return list(lists.popitem()[1])
     indexed = all(isinstance(part, dict) or is_blank(part) for part in parts)
     return parts if indexed else [document]
+
+
+def _is_rows(part: Any) -> bool:
+    return isinstance(part, list) and any(isinstance(row, dict) for row in part)

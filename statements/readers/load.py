@@ -10,6 +10,8 @@ import pandas as pd
 from ...core.errors import ProbestatsError, warn
 from ...core.schema import UNLABELLED
 from ...core.table import TEXT_HEADERS, as_table, concat_tables, find_column, header_key
+from ...core.text.chat_columns import CHAT_HEADERS, PROMPT
+from ...core.text.conversations import MESSAGES, SYSTEM, has_conversations, is_messages
 from ...core.text.messages import excerpt, listing
 from ..builtin.builtin_names import builtin_files
 from .grids import Cells, Header
@@ -25,6 +27,7 @@ class _Settings:
     """What the user has said about a file."""
 
     text: str | None = None
+    response: str | None = None
     label: str | None = None
     positive: str | None = None
     unlabelled: Sequence[str] = ()
@@ -38,6 +41,7 @@ def load(
     sources: Sources,
     *,
     text: str | None = None,
+    response: str | None = None,
     label: str | None = None,
     group: str | Sequence[str] | None = None,
     positive: str | None = None,
@@ -47,7 +51,7 @@ def load(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read statements into a table with ``text``, ``label``, ``dataset``, ``group`` and the rest.
+    """Read statements or conversations into a table: ``text``, ``label``, ``group`` and the rest.
 
     Parameters
     ----------
@@ -57,13 +61,19 @@ def load(
         data sets. Otherwise a ``dataset`` column names them or, failing that, the file's name does.
     text
         The column of your files that holds the statements, if it is not ``statement`` or ``text``.
+        Without those, conversations are read from ``messages``, from ShareGPT's
+        ``conversations``, or from ``prompt`` with ``response``. It may name another column of
+        messages.
+    response
+        The column of the assistant's replies. ``text`` then names that of the prompts.
     label
         The column of your files that holds the labels, if it is not ``label``. They may be 1 and
         0, true and false, or yes and no. An empty cell leaves its statement unlabelled.
     group
         The column that names what must stay together in folds and resamples, such as the entity
         that a statement is about. Several columns mean crossed units. By default it is the column
-        ``group``; without one, rows with the same text form a group.
+        ``group``; without one, rows with the same text form a group, and so do replies to the same
+        prompt.
     positive
         For labels such as "happy" and "sad", or 1 and -1: the one that means 1.
     unlabelled
@@ -82,7 +92,8 @@ def load(
     pandas.DataFrame
         One row per statement, in the order of the sources. The columns are ``text``, ``label``
         (1, 0, or -1 for unlabelled), ``dataset``, ``group``, and then all others, with their
-        names in lower case.
+        names in lower case. A conversation has its transcript in ``text``, its messages as JSON
+        in ``messages``, and ``is_conversation`` set.
 
     Raises
     ------
@@ -115,7 +126,7 @@ def load(
     1  Never again.      0  reviews     B    sad    B
     """
     units, third = _listed(group), _listed(unlabelled)
-    settings = _Settings(text, label, positive, third, keep_spaces, encoding, sheet)
+    settings = _Settings(text, response, label, positive, third, keep_spaces, encoding, sheet)
 
     def read(origin: Origin) -> pd.DataFrame:
         return _read(origin, units, _Settings() if origin.is_builtin else settings)
@@ -150,23 +161,31 @@ def _listed(names: str | Sequence[str] | None) -> list[str]:
 
 
 def _read(origin: Origin, units: list[str], settings: _Settings) -> pd.DataFrame:
-    header = Header((header_key(settings.text),) if settings.text else TEXT_HEADERS, "text")
+    given = settings.text or settings.response
+    header = Header((header_key(given),) if given else (*TEXT_HEADERS, *CHAT_HEADERS), "text")
     raw = origin.cells(header, settings.encoding, settings.sheet)
-    named = (*header.names, "dataset", "group", settings.label or "label", *units)
-    cells = tidy(raw, set(map(header_key, named)), header.names if settings.keep_spaces else ())
+    texts = _text_columns(raw, settings)
+    named = (*texts, "dataset", "group", settings.label or "label", *units)
+    cells = tidy(raw, set(map(header_key, named)), texts if settings.keep_spaces else ())
     table = as_table(
         cells.frame,
         source=origin.description,
         row_numbers=cells.row_numbers,
         dataset=origin.dataset,
         text=settings.text,
+        response=settings.response,
         label=settings.label,
         positive=settings.positive,
         unlabelled=settings.unlabelled,
         group=units if _has_columns(cells.frame, units) else (),
     )
-    if not settings.keep_spaces:
-        _warn_of_last_spaces(raw, header)
+    if not (settings.keep_spaces or has_conversations(table)):
+        _warn_of_last_spaces(raw, texts)
+    if not (given or has_conversations(table)) and any(map(is_messages, table.get(MESSAGES, ()))):
+        warn(
+            f"{origin.description} has both texts and {MESSAGES!r}, and the texts are used. To "
+            f"read the conversations, pass text={MESSAGES!r} (--text {MESSAGES})."
+        )
     if (table["label"] == UNLABELLED).all():
         warn(
             f"{origin.description} has no labels, so its statements are unlabelled. "
@@ -175,9 +194,19 @@ def _read(origin: Origin, units: list[str], settings: _Settings) -> pd.DataFrame
     return table
 
 
-def _warn_of_last_spaces(cells: Cells, header: Header) -> None:
+def _text_columns(cells: Cells, settings: _Settings) -> list[str]:
+    """Name the columns that the model will read, which stay text."""
+    if settings.response:
+        return [header_key(name) for name in (settings.text or PROMPT, settings.response, SYSTEM)]
+    if settings.text:
+        return [header_key(settings.text)]
+    has_statements = Header(TEXT_HEADERS).is_in(list(cells.frame.columns))
+    return list(TEXT_HEADERS if has_statements else (*CHAT_HEADERS, PROMPT, SYSTEM))
+
+
+def _warn_of_last_spaces(cells: Cells, columns: Sequence[str]) -> None:
     for name, texts in cells.frame.items():
-        if header_key(name) not in header.names:
+        if header_key(name) not in columns:
             continue
         spaced = [
             (position, text)

@@ -20,7 +20,10 @@ every_twin = pytest.mark.parametrize(
 
 def test_the_generator_reproduces_the_shipped_files():
     generated = generate.generate()
-    assert sorted(generated) == statements.builtin_names()
+    assert set(generated) == {
+        *statements.builtin_names(),
+        *statements.builtin_names(conversations=True),
+    }
     for name, frame in generated.items():
         shipped = (DATA / f"{name}.csv").read_text(encoding="utf-8")
         assert frame.to_csv(index=False, lineterminator="\n") == shipped

@@ -83,15 +83,17 @@ def fill(path: Path, tell: Tell) -> None:
             tell(rows.stop)
 
 
-def extract(path: Path, tell: Tell) -> None:
+def extract(path: Path, tell: Tell, token: str = "last") -> None:
     """Run the real thing, on a tiny random model."""
     import tiny_models
 
     from probestats import activations
+    from probestats.activations.extraction import job
 
+    job._MOST_TOKENS = 1500  # Several commits, each of which ends inside a chunk.
     model, tokenizer = tiny_models.model("llama"), tiny_models.tokenizer()
     table = table_of(truth()).drop(columns="logprob")
-    activations.extract(model, table, path, tokenizer=tokenizer, progress=False)
+    activations.extract(model, table, path, tokenizer=tokenizer, token=token, progress=False)
 
 
 def answer(path: Path, tell: Tell) -> None:
@@ -124,6 +126,7 @@ OPERATIONS: dict[str, tuple[Callable[[Path, Tell], object], Callable[..., object
     ),
     "outcomes": (answer, None),
     "extract": (extract, None),
+    "tokens": (lambda path, tell: extract(path, tell, "all"), None),
 }
 
 
@@ -203,6 +206,8 @@ def judge(name: str, path: Path, acknowledged: int) -> str:
         stored, committed = read_store(left)
         committed = int(stored["p_true"].count()) if committed is None else committed
         rows = {"row" if name == "outcomes" else "statement": slice(committed)}
+        if "token" in stored.dims:
+            rows["token"] = slice(int(stored["n_tokens"][:committed].sum()))
         is_old = had_old and stored.sizes == old().sizes and stored.equals(old())
         sound = is_old or stored.isel(rows).equals(wanted.isel(rows))
         sound &= committed >= max(acknowledged, OLD_ROWS * had_old)
@@ -312,7 +317,7 @@ def harms(store: Path, packed: Path, rng: np.random.Generator) -> dict[str, Call
         "Truncated zip": lambda: harm([packed], lambda c: [c[: rng.integers(len(c))]]),
         "Two chunks swapped": lambda: harm(some(big, 2), lambda a, b: [b, a]),
         "Newer format version": lambda: harm(
-            [root], edited(**truth().attrs | {"format_version": int(rng.integers(2, 100))})
+            [root], edited(**truth().attrs | {"format_version": int(rng.integers(3, 100))})
         ),
         "A Zarr group that is not ours": lambda: harm(
             [root], edited(**[{}, {"format": "other"}, {"kind": "activations"}][rng.integers(3)])
@@ -341,7 +346,9 @@ def main() -> None:
     options = parser.parse_args()
     if options.small_disk and shutil.disk_usage(options.small_disk).total > 2**30:
         parser.error("--small-disk is filled to the brim, so it may hold 1 GB at most.")
-    names = [name for name in OPERATIONS if not (options.no_model and name == "extract")]
+    names = [
+        name for name in OPERATIONS if not (options.no_model and name in ("extract", "tokens"))
+    ]
     os.environ |= {"OMP_NUM_THREADS": "1", "no_proxy": "127.0.0.1"}
     model = ["probestats.activations", "transformers.models.llama.modeling_llama"]
     # xarray imports Dask, if it is there, for the first Dataset of each process.

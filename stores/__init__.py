@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .operations.add_columns import add_columns
     from .operations.merge import merge
     from .operations.pack import pack
+    from .operations.pool import pool
     from .operations.verify import verify
 else:
     __getattr__, __dir__ = lazy_names(__name__)
@@ -29,6 +30,7 @@ __all__ = [
     "merge",
     "open_store",
     "pack",
+    "pool",
     "save",
     "save_directions",
     "verify",

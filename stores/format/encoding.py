@@ -18,7 +18,7 @@ from zarr.storage import LocalStore
 
 from ...core.cells import plain_column
 from ...core.files import replace_file
-from ...core.schema import CHUNK_ROWS, DIMS, json_attributes
+from ...core.schema import CHUNK_ROWS, json_attributes
 from .checksums import checksum_attributes
 from .decoding import CHECKSUM_ATTRIBUTES
 from .metadata import ROOT, Layout, check_root, parse_root, sealed
@@ -60,12 +60,12 @@ def write_variable(
 
 
 def create_activations(
-    group: zarr.Group, shape: tuple[int, ...], placement: Mapping[str, Any]
+    group: zarr.Group, shape: tuple[int, ...], dims: tuple[str, ...], placement: Mapping[str, Any]
 ) -> zarr.Array[Any]:
     """Create the activations array, with nothing committed yet."""
     attributes = {**placement, "id": uuid.uuid4().hex, "checksums": [], **progress(0, shape[0])}
     chunks = (CHUNK_ROWS, 1, shape[2])
-    return _create(group, Layout("activations", shape, chunks, np.dtype("f4"), DIMS, attributes))
+    return _create(group, Layout("activations", shape, chunks, np.dtype("f4"), dims, attributes))
 
 
 def progress(committed: int, planned: int) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import StoreError
-from ...core.schema import CHUNK_ROWS, DIMS, FORMAT, FORMAT_VERSION, Kind
+from ...core.schema import ACTIVATION_DIMS, CHUNK_ROWS, FORMAT, FORMAT_VERSIONS
 from ...core.text.messages import excerpt, listing
 
 ROOT = "zarr.json"
@@ -32,6 +32,7 @@ MAX_EAGER_BYTES = 2**32
 _LIMITS = {
     "arrays": 10_000,
     "statements": 10_000_000,
+    "tokens": 20_000_000,
     "layers": 10_000,
     "features": 262_144,
     "chunks of activations": 4_000_000,
@@ -103,10 +104,10 @@ def parse_root(raw: bytes, name: object) -> Root:
 def check_root(root: Root, name: object) -> dict[str, Layout]:
     """Return the arrays in their order, and refuse what this version cannot safely open."""
     version = root["attributes"].get("format_version")
-    if version != FORMAT_VERSION:
+    if version not in FORMAT_VERSIONS:
         raise StoreError(
-            f"{name} has format version {excerpt(version)}, and this probestats reads version "
-            f"{FORMAT_VERSION}. Upgrade probestats."
+            f"{name} has format version {excerpt(version)}, and this probestats reads up to "
+            f"version {FORMAT_VERSIONS[-1]}. Upgrade probestats."
         )
     _check_names(root, name)
     try:
@@ -118,7 +119,7 @@ def check_root(root: Root, name: object) -> dict[str, Layout]:
         lazy = lazy_layout(root, ordered)
         _check_limits(layouts, lazy, name)
         if lazy is not None:
-            _check_activations(lazy)
+            _check_activations(lazy, ACTIVATION_DIMS[root["attributes"]["kind"]])
         if SEAL in root["attributes"] and root["attributes"][SEAL] != _digest(root):
             raise ValueError("its checksum is wrong: a byte changed, or another program edited it")
     except StoreError:
@@ -136,7 +137,7 @@ def damaged(name: object, error: Exception) -> StoreError:
 
 def lazy_layout(root: Root, layouts: Mapping[str, Layout]) -> Layout | None:
     """Return the array that is read only when it is used; only a store of activations has one."""
-    return layouts["activations"] if root["attributes"]["kind"] == Kind.ACTIVATIONS else None
+    return layouts["activations"] if root["attributes"]["kind"] in ACTIVATION_DIMS else None
 
 
 def committed_arrays(root: Root) -> dict[str, Any]:
@@ -201,10 +202,10 @@ def _layout(name: str, entry: dict[str, Any]) -> Layout:
     return Layout(name, shape, chunks, dtype, dims, attributes)
 
 
-def _check_activations(layout: Layout) -> None:
+def _check_activations(layout: Layout, dims: tuple[str, ...]) -> None:
     attributes = layout.attributes
     if (
-        layout.dims != DIMS
+        layout.dims != dims
         or layout.dtype != np.float32
         or layout.chunks != (CHUNK_ROWS, 1, layout.shape[2])
         or attributes["variable"] != "activations"
@@ -222,9 +223,10 @@ def _check_activations(layout: Layout) -> None:
 
 def _check_limits(layouts: list[Layout], lazy: Layout | None, name: object) -> None:
     eager = [layout for layout in layouts if layout is not lazy]
+    rows = "tokens" if lazy and lazy.dims[:1] == ("token",) else "statements"
     declared = {
         "arrays": len(layouts),
-        **dict(zip(("statements", "layers", "features"), lazy.shape if lazy else (), strict=False)),
+        **dict(zip((rows, "layers", "features"), lazy.shape if lazy else (), strict=False)),
         "chunks of activations": math.prod(lazy.grid) if lazy else 0,
         "bytes in one chunk": max((math.prod(a.chunks) * a.cell_bytes for a in layouts), default=0),
         "bytes outside the activations": sum(

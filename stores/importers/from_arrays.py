@@ -11,9 +11,11 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ...core.errors import ProbestatsError
-from ...core.schema import DIMS, Kind, check_finite, coords_of, header
+from ...core.schema import ACTIVATION_DIMS, Kind, check_finite, header
 from ...core.table import as_table
+from ..format.ragged import N_TOKENS, ragged_coords
 from ..parameters import with_shared_parameters
+from .token_columns import Lengths, TokenColumns, with_tokens
 
 
 @with_shared_parameters
@@ -25,6 +27,8 @@ def from_arrays(
     model: str = "",
     site: str = "",
     token: str = "",
+    lengths: Lengths = None,
+    tokens: TokenColumns = None,
 ) -> xr.Dataset:
     """Label an array of activations as a store, in memory. `save` writes it to disk.
 
@@ -32,11 +36,11 @@ def from_arrays(
     ----------
     x
         Real numbers shaped (statement, layer, feature), or (statement, feature) for one layer.
-        They are kept as float32, and must be finite.
+        They are kept as float32, and must be finite. With ``lengths``, the first axis is tokens.
     {table}
     layers
         The block that each layer came from, counted from 0. By default 0, 1, 2 and so on.
-    {model, site, token}
+    {model, site, token, lengths, tokens}
 
     Returns
     -------
@@ -59,19 +63,26 @@ def from_arrays(
     >>> store["activations"].sel(layer=8).shape
     (2, 8)
     """
-    rows = as_table(table)
+    rows, columns = with_tokens(as_table(table), lengths, tokens)
     values = _as_float32(x)
-    if len(values) != len(rows):
+    if columns is not None and len(values) != len(columns):
+        raise ProbestatsError(
+            f"x has {len(values)} rows (its shape is {values.shape}) and the lengths add up to "
+            f"{len(columns)}. x must be (token, layer, feature). Drop any padding with x[mask]."
+        )
+    if columns is None and len(values) != len(rows):
         raise ProbestatsError(
             f"x has {len(values)} statements (its shape is {values.shape}) and the table has "
-            f"{len(rows)}. x must be (statement, layer, feature), in the table's order."
+            f"{len(rows)}. x must be (statement, layer, feature), in the table's order. If its "
+            "rows are tokens, pass lengths=."
         )
     numbers = layer_numbers(layers, values.shape[1])
     advice = "Remove or recompute that statement; float16 overflows above 65,504."
-    check_finite(values, numbers.tolist(), rows["text"].tolist(), advice)
+    owners = np.repeat(np.arange(len(rows)), 1 if columns is None else rows[N_TOKENS])
+    check_finite(values, numbers.tolist(), rows["text"].tolist(), advice, owners=owners)
     origin = {"model": model, "site": site, "token": token}
     digest = hashlib.sha256(values.data).hexdigest()
-    return as_store(xr.Variable(DIMS, values), rows, numbers, origin, digest)
+    return as_store(values, rows, columns, numbers, origin, digest)
 
 
 def layer_numbers(layers: Sequence[int] | None, n_layers: int) -> np.ndarray:
@@ -88,17 +99,23 @@ def layer_numbers(layers: Sequence[int] | None, n_layers: int) -> np.ndarray:
 
 
 def as_store(
-    activations: xr.Variable,  # type: ignore[type-arg, unused-ignore]
+    activations: np.ndarray,
     rows: pd.DataFrame,
+    tokens: pd.DataFrame | None,
     layers: np.ndarray,
     origin: Mapping[str, str],
     digest: str,
 ) -> xr.Dataset:
     """Put checked activations, their table and the hash of their values together."""
+    kind = Kind.ACTIVATIONS if tokens is None else Kind.TOKENS
+    if tokens is not None:
+        if origin["token"] not in ("", "all"):
+            raise ProbestatsError("With lengths=, the store holds all tokens. Leave token= out.")
+        origin = {**origin, "token": "all"}
     return xr.Dataset(
-        {"activations": activations},
-        coords={**coords_of(rows), "layer": layers},
-        attrs={**header(Kind.ACTIVATIONS), **origin, "data_fingerprint": digest[:16]},
+        {"activations": (ACTIVATION_DIMS[kind], activations)},
+        coords={**ragged_coords(rows, tokens), "layer": layers},
+        attrs={**header(kind), **origin, "data_fingerprint": digest[:16]},
     )
 
 
@@ -108,7 +125,8 @@ def _as_float32(x: ArrayLike) -> np.ndarray:
     except (TypeError, ValueError, RuntimeError) as error:
         raise ProbestatsError(
             f"x is not an array of numbers ({error}). "
-            "Convert a tensor with .detach().float().cpu().numpy()."
+            "Convert a tensor with .detach().float().cpu().numpy(). Join arrays of tokens with "
+            "np.concatenate(), and pass lengths=."
         ) from error
     if given.dtype.kind not in "biuf" or given.ndim not in (2, 3) or 0 in given.shape:
         raise ProbestatsError(

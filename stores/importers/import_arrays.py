@@ -25,9 +25,13 @@ from ..io.save import ReadLayer, placeholder, save_from
 from ..parameters import with_shared_parameters
 from .from_arrays import as_store, layer_numbers
 from .tensor_files import Tensor, read_tensors
+from .token_columns import Lengths, TokenColumns, with_tokens
 
 _NUMBERED = re.compile(r"(\D*)([0-9]{1,5})(\D*)")
-_HOW_TO_REDUCE = "Take one token, or the mean, of each statement first."
+_HOW_TO_REDUCE = (
+    "Take one token, or the mean, of each statement first; or save the tokens end to end, without "
+    "padding, and pass lengths= (--lengths)."
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ def import_arrays(
     model: str = "",
     site: str = "",
     token: str = "",
+    lengths: Lengths = None,
+    tokens: TokenColumns = None,
     overwrite: bool = False,
 ) -> xr.Dataset:
     """Write a .npy, .npz or .safetensors file of activations as a store.
@@ -70,7 +76,7 @@ def import_arrays(
         The array's name, or a pattern such as ``"blocks.*.resid"``, if the file holds others.
     layer_axis
         Which axis holds the layers, 0 or 1. Needed only if there are as many layers as statements.
-    {model, site, token, overwrite}
+    {model, site, token, lengths, tokens, overwrite}
 
     Returns
     -------
@@ -98,11 +104,13 @@ def import_arrays(
     >>> store["layer"].values.tolist()
     [4, 12]
     """
-    rows = as_table(table)
+    rows, columns = with_tokens(as_table(table), lengths, tokens)
     file = existing(source)
-    stack = stack_of(read_tensors(file), file, rows, key=key, layer_axis=layer_axis)
+    stack = stack_of(read_tensors(file), file, rows, columns, key=key, layer_axis=layer_axis)
     origin = {"model": model, "site": site, "token": token}
-    return write_stack(stack, rows, path, layers=layers, origin=origin, overwrite=overwrite)
+    return write_stack(
+        stack, rows, columns, path, layers=layers, origin=origin, overwrite=overwrite
+    )
 
 
 def existing(source: PathLike) -> Path:
@@ -117,6 +125,7 @@ def stack_of(
     tensors: Mapping[str, Tensor],
     file: Path,
     rows: pd.DataFrame,
+    tokens: pd.DataFrame | None,
     *,
     key: str | None,
     layer_axis: int | None,
@@ -124,6 +133,7 @@ def stack_of(
     """Find the activations among a file's arrays, and refuse to guess."""
     if layer_axis not in (None, 0, 1):
         raise ProbestatsError(f"layer_axis (--layer-axis) is 0 or 1, not {layer_axis!r}.")
+    size, noun = (len(rows), "statement") if tokens is None else (len(tokens), "token")
     chosen = _candidates(tensors, file, key)
     _check_labels(tensors, file, rows)
     # np.savez numbers unnamed arrays itself, and those numbers are no layers.
@@ -139,19 +149,19 @@ def stack_of(
     if len(chosen) == 1 and len(first.shape) == 3:
         listed = _vector(tensors, ("layers", "layer"))
         return _stack_of_one_array(
-            first.shape, lambda: load(name), file, len(rows), layer_axis, listed
+            first.shape, lambda: load(name), file, size, noun, layer_axis, listed
         )
     for name, tensor in chosen.items():
-        if tensor.shape != (len(rows), first.shape[-1]):
+        if tensor.shape != (size, first.shape[-1]):
             raise ProbestatsError(
                 f"{file}: the array {excerpt(name) if name else 'in it'} is shaped {tensor.shape}, "
-                f"and the table's {len(rows)} statements need ({len(rows)}, {first.shape[-1]}). "
+                f"and the table's {size} {noun}s need ({size}, {first.shape[-1]}). "
                 + (_HOW_TO_REDUCE if len(tensor.shape) > 2 else "Give the table that made it.")
             )
     numbers = {name: int(match[2]) for name, match in matches.items() if match}
     names = sorted(chosen, key=lambda name: numbers.get(name, 0))
     return Stack(
-        (len(rows), len(names), first.shape[1]),
+        (size, len(names), first.shape[1]),
         sorted(numbers.values()) or _vector(tensors, ("layers", "layer")),
         lambda span, position: load(names[position])[span],
     )
@@ -160,6 +170,7 @@ def stack_of(
 def write_stack(
     stack: Stack,
     rows: pd.DataFrame,
+    tokens: pd.DataFrame | None,
     path: PathLike,
     *,
     layers: Sequence[int] | None,
@@ -175,14 +186,17 @@ def write_stack(
             f"The files name the layers {listing(stack.layers)}. layers= (--layers) gives them "
             "new numbers, and must rise as they do."
         )
-    local.check_replaceable(resolve(path), Kind.ACTIVATIONS, overwrite)
-    digest = hashlib.sha256()
+    kind = Kind.ACTIVATIONS if tokens is None else Kind.TOKENS
+    local.check_replaceable(resolve(path), kind, overwrite)
+    digest, size = hashlib.sha256(), stack.shape[0]
     for position in range(stack.shape[1]):
-        for start in range(0, len(rows), CHUNK_ROWS):
-            block = stack.read(slice(start, min(start + CHUNK_ROWS, len(rows))), position)
+        for start in range(0, size, CHUNK_ROWS):
+            block = stack.read(slice(start, min(start + CHUNK_ROWS, size)), position)
             with np.errstate(over="ignore"):
                 digest.update(np.ascontiguousarray(block, dtype=np.float32).data)
-    store = as_store(placeholder(stack.shape), rows, numbers, origin, digest.hexdigest())
+    store = as_store(
+        placeholder(stack.shape).data, rows, tokens, numbers, origin, digest.hexdigest()
+    )
     return save_from(store, path, overwrite, stack.read)
 
 
@@ -204,21 +218,23 @@ def _stack_of_one_array(
     shape: tuple[int, ...],
     load: Callable[[], Any],
     file: Path,
-    n_statements: int,
+    size: int,
+    noun: str,
     layer_axis: int | None,
     layers: Sequence[int] | None,
 ) -> Stack:
-    axes = [axis for axis in (0, 1) if shape[1 - axis] == n_statements]
+    axes = [axis for axis in (0, 1) if shape[1 - axis] == size]
     axes = [axis for axis in axes if layer_axis in (None, axis)]
-    if len(axes) == 2 and n_statements > 1:
+    if len(axes) == 2 and size > 1:
         raise ProbestatsError(
-            f"{file} is shaped {shape}, so either of two axes could be the {n_statements} "
-            "statements. Say which holds the layers with layer_axis= (--layer-axis)."
+            f"{file} is shaped {shape}, so either of two axes could be the {size} "
+            f"{noun}s. Say which holds the layers with layer_axis= (--layer-axis)."
         )
     if not axes:
         raise ProbestatsError(
-            f"{file} is shaped {shape}, and the table has {n_statements} statements. "
-            "Give the table that made it, with one row for each statement."
+            f"{file} is shaped {shape}, and the table has {size} {noun}s. Give the table that "
+            f"made it, with one row for each statement. Arrays of tokens need lengths= "
+            "(--lengths), and no padding."
         )
     if axes[0] == 0:
         return Stack((shape[1], shape[0], shape[2]), layers, lambda rows, i: load()[i, rows])

@@ -19,14 +19,18 @@ from ...core import computation
 from ...core.cells import as_text
 from ...core.errors import ProbestatsError
 from ...core.files import PathLike, resolve, write_file
-from ...core.schema import FORMAT, FORMAT_VERSION, json_attributes, table_of
+from ...core.schema import FORMAT, FORMAT_VERSIONS, N_HEADS, json_attributes, table_of
 from ...core.table import row_keys
 from ...core.text.messages import excerpt
 from ..backends.locate import is_store
 from .open_store import open_store
 
 Directions = xr.Dataset | PathLike
-_TENSORS = ("direction", "intercept", "layer")
+#: The attribute in which the results of `apply_probe` and `monitor` keep their probe's own.
+OF_PROBE = "probe_attributes"
+#: The attributes that say which tokens of which prompt a store has.
+READING = ("token", "span", "template", "chat_template")
+_VARIABLES = ("direction", "intercept", "threshold")
 _ORIGIN = ("model", "n_blocks", "site", "module")
 
 
@@ -36,7 +40,9 @@ def save_directions(probe: xr.Dataset, path: PathLike, *, overwrite: bool = Fals
     Parameters
     ----------
     probe
-        The result of `analysis.probe` with a linear method.
+        The result of `analysis.probe` with a linear method. Or that of `analysis.monitor` on
+        the scores of `analysis.apply_probe`: the file then carries the pooling rule and the
+        threshold, and `analysis.apply_probe` flags rows by them.
     path
         The file to write.
     overwrite
@@ -46,7 +52,8 @@ def save_directions(probe: xr.Dataset, path: PathLike, *, overwrite: bool = Fals
     -----
     The file holds ``direction`` (layer, feature), ``intercept`` and ``layer``, which any reader
     of safetensors can load. The result's attributes are JSON under the metadata key "probestats",
-    with hashes of the statements that trained the probe, but not their text.
+    with hashes of the statements that trained the probe, but not their text. A monitor adds
+    ``threshold``. A probe on heads adds ``head``, which is then the second axis of the others.
 
     Examples
     --------
@@ -58,8 +65,11 @@ def save_directions(probe: xr.Dataset, path: PathLike, *, overwrite: bool = Fals
     ['direction', 'intercept', 'layer']
     """
     directions = load_directions(probe)
-    tensors = {name: np.ascontiguousarray(directions[name]) for name in _TENSORS}
-    own = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": "directions"}
+    tensors = {
+        name: np.ascontiguousarray(directions[name]) for name in map(str, directions.variables)
+    }
+    version = 2 if "head" in directions.dims else 1
+    own = {"format": FORMAT, "format_version": version, "kind": "directions"}
     content = serialise(tensors, {FORMAT: json.dumps(json_attributes(directions.attrs | own))})
     write_file(resolve(path), content, overwrite=overwrite, kind=".safetensors")
 
@@ -93,21 +103,45 @@ def load_directions(source: Directions) -> xr.Dataset:
     if not isinstance(source, xr.Dataset) or not {"direction", "intercept"} <= {*source.data_vars}:
         raise ProbestatsError(
             "This holds no probe directions. Pass the result of analysis.probe() with a linear "
-            "method, or a file from stores.save_directions()."
+            "method, that of analysis.monitor() on the scores of analysis.apply_probe(), or a file "
+            "from stores.save_directions()."
         )
-    directions = source[["direction", "intercept"]]
-    if "text" in source.coords:
+    directions = source[[name for name in _VARIABLES if name in source]]
+    if OF_PROBE in source.attrs:
+        directions = _of_applied(directions, source)
+    elif "text" in source.coords:
         table = table_of(source)
         units = [name.removeprefix("by_") for name in table if name.startswith("by_")]
         table = table.rename(columns={f"by_{name}": name for name in units})
         directions = directions.assign_attrs(trained_on=_digests(table, units), trained_by=units)
-    if "layer" not in directions.dims:
-        directions = directions.expand_dims("layer")
+    dims = ["layer", *["head"] * ("head" in directions.coords)]
+    directions = directions.expand_dims([dim for dim in dims if dim not in directions.dims])
+    directions = directions.transpose(*dims, ...)
     if not all(np.isfinite(variable).all() for variable in directions.data_vars.values()):
         raise ProbestatsError(
             "The directions hold values that are not finite. Fit the probe again."
         )
     return directions.reset_coords(drop=True)
+
+
+def _of_applied(directions: xr.Dataset, result: xr.Dataset) -> xr.Dataset:
+    """Return the probe that a result was scored by, with any threshold that the result has set."""
+    attributes, parameters = dict(result.attrs[OF_PROBE]), result.attrs["parameters"]
+    if result.attrs["analysis"] == "monitor":
+        if "metric" not in result.dims or "threshold" not in result["metric"]:
+            raise ProbestatsError("The threshold is one of the monitor's metrics. Keep them all.")
+        found = result["estimate"].sel(metric="threshold", drop=True)
+        others = [dim for dim in found.dims if dim != "layer"]
+        if (found.min(others) != found.max(others)).any():
+            raise ProbestatsError(
+                "This monitor has several thresholds for a layer, and a probe carries one. Name "
+                "the controls with control=, and give or select one fpr."
+            )
+        directions = directions.assign(threshold=found.max(others).variable)
+        rule = {key: parameters[key] for key in ("pool", "flags", "flag", "control")}
+        attributes["monitor"] = rule | {"fpr": result["fpr"].max().item()}
+        attributes["monitor"] |= {key: result.attrs.get(key) for key in READING}
+    return directions.drop_attrs().assign_attrs(attributes)
 
 
 def check_origin(directions: xr.Dataset, target: Mapping[Any, Any], width: int) -> None:
@@ -123,8 +157,9 @@ def check_origin(directions: xr.Dataset, target: Mapping[Any, Any], width: int) 
     ]
     if not differences and (others := computation.differences(origin, target, network_only=True)):
         differences.append(f"a change in {' and '.join(others)}")
-    if directions.sizes["feature"] != width:
-        differences.append(f"{directions.sizes['feature']} features, not {width}")
+    own = directions.sizes["feature"] * (origin[N_HEADS] if "head" in directions.dims else 1)
+    if own != width:
+        differences.append(f"{own} features, not {width}")
     if differences:
         raise ProbestatsError(
             f"The directions come from {excerpt(origin.get('model') or 'another model')}, with "
@@ -153,16 +188,17 @@ def _read_file(path: Path) -> xr.Dataset:
     try:
         with safe_open(path, framework="numpy") as file:
             attributes = json.loads((file.metadata() or {})[FORMAT])
-            if attributes["format_version"] != FORMAT_VERSION:
+            if attributes["format_version"] not in FORMAT_VERSIONS:
                 raise ValueError(
                     f"format version {attributes['format_version']}; upgrade probestats"
                 )
+            names = set(file.keys())
+            dims = ("layer", "head") if "head" in names else ("layer",)
+            shapes = {"direction": (*dims, "feature"), "intercept": dims}
+            shapes |= {"threshold": dims} if "threshold" in names else {}
             return xr.Dataset(
-                {
-                    "direction": (("layer", "feature"), file.get_tensor("direction")),
-                    "intercept": ("layer", file.get_tensor("intercept")),
-                },
-                coords={"layer": file.get_tensor("layer")},
+                {name: (own, file.get_tensor(name)) for name, own in shapes.items()},
+                coords={dim: file.get_tensor(dim) for dim in dims},
                 attrs=attributes,
             )
     except (SafetensorError, KeyError, TypeError, ValueError) as error:

@@ -13,13 +13,14 @@ from xarray.core import indexing
 from ...core import result
 from ...core.errors import StoreError
 from ...core.files import PathLike, resolve
-from ...core.schema import CORE_COLUMNS, DIMS, Kind, kind_of
+from ...core.schema import ACTIVATION_DIMS, CORE_COLUMNS, Kind, kind_of
 from ...core.text.messages import listing
 from ...core.urls import as_url, public
 from ..backends.locate import locate
 from ..backends.remote import Options
 from ..format.decoding import decode_variable
 from ..format.metadata import SEAL, Layout, Root, check_root, damaged, lazy_layout
+from ..format.ragged import N_TOKENS, check_adjacent, compact, offsets
 from ..parameters import with_shared_parameters
 from .chunks import Chunks, concurrently
 from .lazy_array import LazyActivations
@@ -36,7 +37,7 @@ def open_store(
     cache: PathLike | None = None,
     storage_options: Options | None = None,
 ) -> xr.Dataset:
-    """Open a saved store of any kind: activations, outcomes, patches, answers or a result.
+    """Open a saved store of any kind: activations, tokens, outcomes, patches, answers or a result.
 
     Columns are read at once. Activations are fetched, and their checksums tested, when they are
     used, so one layer of a remote store costs about one layer's bytes. Needs no torch.
@@ -58,6 +59,7 @@ def open_store(
     xarray.Dataset
         The store. Its attribute ``kind`` says what it holds. A store of activations has
         ``activations(statement, layer, feature)``, with the statements' columns as coordinates.
+        A store of tokens has ``activations(token, layer, feature)``.
 
     Raises
     ------
@@ -84,7 +86,8 @@ def open_store(
     names = store["dataset"].to_numpy()
     finished = finished_rows(names, committed)
     if finished_only and finished:
-        return store.isel(statement=slice(finished))
+        store = store.isel(statement=slice(finished))
+        return compact(store) if kind_of(store) is Kind.TOKENS else store
     hint = " To use its finished data sets meanwhile: open_store(..., finished_only=True)."
     raise StoreError(
         f"{name} is unfinished: {committed} of {len(names)} statements are stored (incomplete: "
@@ -95,7 +98,7 @@ def open_store(
 
 def check_complete(store: xr.Dataset, name: object = "The store") -> None:
     """Refuse outcomes that a run has not finished, and such activations opened by plain xarray."""
-    owner = store["activations"] if kind_of(store) is Kind.ACTIVATIONS else store
+    owner = store["activations"] if kind_of(store) in ACTIVATION_DIMS else store
     if owner.attrs.get("complete") is False:
         raise StoreError(f"{name} is unfinished. Run the same command again to resume.")
 
@@ -145,7 +148,8 @@ def assemble(
 
     def read(layout: Layout) -> xr.Variable:  # type: ignore[type-arg, unused-ignore]
         if layout is lazy:
-            return xr.Variable(DIMS, indexing.LazilyIndexedArray(LazyActivations(chunks, layout)))
+            values = indexing.LazilyIndexedArray(LazyActivations(chunks, layout))
+            return xr.Variable(layout.dims, values)
         return decode_variable(layout, chunks.whole(layout, unpacked_sizes))
 
     try:
@@ -163,8 +167,12 @@ def assemble(
         for name, dim in {"layer": "layer", **dict.fromkeys(CORE_COLUMNS, "statement")}.items():
             if store.variables[name].dims != (dim,):
                 raise ValueError(f"{name} does not lie along {dim}")
+        committed = lazy.attributes["rows_committed"]
+        if lazy.dims[0] == "token":
+            check_adjacent(store)
+            committed = offsets(store[N_TOKENS].to_numpy()).tolist().index(committed)
     except StoreError:
         raise
     except (KeyError, TypeError, ValueError, IndexError) as error:
         raise damaged(chunks.source.name, error) from error
-    return store, lazy.attributes["rows_committed"]
+    return store, committed

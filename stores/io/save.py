@@ -14,6 +14,7 @@ import zarr
 from ...core.errors import ProbestatsError
 from ...core.files import PathLike, resolve
 from ...core.schema import (
+    ACTIVATION_DIMS,
     CHUNK_ROWS,
     CORE_COLUMNS,
     DIMS,
@@ -27,10 +28,12 @@ from ...core.text.messages import listing
 from ..backends import local
 from ..format import encoding
 from ..format.checksums import checksum
+from ..format.ragged import OWNER, compact
 from ..parameters import with_shared_parameters
 from .open_store import check_complete, open_store
 
-#: Given rows and a layer's position, returns their (statement, feature) activations.
+#: Given rows and a layer's position, returns their (row, feature) activations. In a store of
+#: tokens, the rows are tokens.
 ReadLayer = Callable[[slice, int], np.ndarray]
 
 _ROWS_AT_ONCE = 8 * CHUNK_ROWS
@@ -69,10 +72,16 @@ def save(store: xr.Dataset, path: PathLike, *, overwrite: bool = False) -> xr.Da
     """
     if not isinstance(store, xr.Dataset):
         raise ProbestatsError(f"save() takes an xarray Dataset, not a {type(store).__name__}.")
-    if kind_of(store) is Kind.ACTIVATIONS:
-        check_activations(store)
-        check_complete(store)
+    if kind_of(store) in ACTIVATION_DIMS:
+        store = as_saved(store)
     return save_from(store, path, overwrite)
+
+
+def as_saved(store: xr.Dataset, name: object = "The store") -> xr.Dataset:
+    """Check a store of activations or tokens, and drop the tokens of rows that it has lost."""
+    check_activations(store, tokens=True)
+    check_complete(store, name)
+    return compact(store) if kind_of(store) is Kind.TOKENS else store
 
 
 def save_from(
@@ -86,9 +95,9 @@ def save_from(
     return open_store(target)
 
 
-def placeholder(shape: tuple[int, ...]) -> xr.Variable:  # type: ignore[type-arg, unused-ignore]
+def placeholder(shape: tuple[int, ...], dims: tuple[str, ...] = DIMS) -> xr.Variable:  # type: ignore[type-arg, unused-ignore]
     """Return activations that take no memory, for `save_from` to fill in."""
-    return xr.Variable(DIMS, np.broadcast_to(np.float32(np.nan), shape))
+    return xr.Variable(dims, np.broadcast_to(np.float32(np.nan), shape))
 
 
 def write_store(store: xr.Dataset, path: Path, read: ReadLayer | None = None) -> None:
@@ -99,25 +108,32 @@ def write_store(store: xr.Dataset, path: Path, read: ReadLayer | None = None) ->
     with local.staged(path) as draft:
         group = create_group(draft, {**store.attrs, **own, "versions": versions})
         attributes = write_variables(group, store)
-        if kind is Kind.ACTIVATIONS:
+        if kind in ACTIVATION_DIMS:
             _copy_activations(group, store, attributes, read)
         encoding.commit(group)
 
 
-def check_activations(store: xr.Dataset) -> None:
-    """Refuse a Dataset that is not laid out as a store of activations."""
-    if kind_of(store) is not Kind.ACTIVATIONS:
+def check_activations(store: xr.Dataset, *, tokens: bool = False) -> None:
+    """Refuse a Dataset that is not laid out as a store of activations, or if allowed of tokens."""
+    kind = kind_of(store)
+    if kind is Kind.TOKENS and not tokens:
+        raise ProbestatsError(
+            "This is a store of tokens, and here each statement needs one vector. Make an "
+            "ordinary store with stores.pool(store, 'mean'), or 'probestats pool'."
+        )
+    if kind not in ACTIVATION_DIMS:
         raise ProbestatsError(
             "This holds no activations; it may be a result. Pass a store from extract(), "
             "open_store() or from_arrays()."
         )
-    if (dims := store["activations"].dims) != DIMS:
+    wanted = ACTIVATION_DIMS[kind]
+    if (dims := store["activations"].dims) != wanted:
         advice = "To keep a dimension, select with a list: store.sel(layer=[12])."
-        if set(dims) >= set(DIMS):
+        if set(dims) >= set(wanted):
             advice = (
-                f"Use store.transpose{DIMS}." if len(dims) == 3 else "Select one of the others."
+                f"Use store.transpose{wanted}." if len(dims) == 3 else "Select one of the others."
             )
-        raise ProbestatsError(f"The activations have the dimensions {dims}, not {DIMS}. {advice}")
+        raise ProbestatsError(f"The activations have the dimensions {dims}, not {wanted}. {advice}")
     if 0 in store["activations"].shape:
         raise ProbestatsError(f"The activations are empty: {dict(store['activations'].sizes)}.")
     for name in ("layer", *CORE_COLUMNS):
@@ -165,27 +181,31 @@ def write_variables(
         variable = store.variables[name]
         attributes = placement(name, variable.dims, position)
         encoding.write_variable(group, names[name], variable, attributes)
-    return placement("activations", DIMS, 0)
+    return placement("activations", (*DIMS, "token"), 0)
 
 
 def _copy_activations(
     group: zarr.Group, store: xr.Dataset, attributes: dict[str, Any], read: ReadLayer | None
 ) -> None:
     source = store["activations"].variable
-    array = encoding.create_activations(group, source.shape, attributes)
+    array = encoding.create_activations(
+        group, source.shape, ACTIVATION_DIMS[kind_of(store)], attributes
+    )
     layers = store["layer"].to_numpy().tolist()
+    is_tokens = kind_of(store) is Kind.TOKENS
+    owners = store[OWNER].to_numpy() if is_tokens else np.arange(len(source))
     texts = store["text"].to_numpy().tolist()
     checksums: dict[int, list[str]] = {}
-    for position, start in product(range(len(layers)), range(0, len(texts), _ROWS_AT_ONCE)):
-        rows = slice(start, min(start + _ROWS_AT_ONCE, len(texts)))
+    for position, start in product(range(len(layers)), range(0, len(source), _ROWS_AT_ONCE)):
+        rows = slice(start, min(start + _ROWS_AT_ONCE, len(source)))
         given = read(rows, position) if read else source[rows, position].to_numpy()
         with np.errstate(over="ignore"):
             block = np.asarray(given, dtype=np.float32)
         advice = "Nothing was saved."
-        check_finite(block[:, None], [layers[position]], texts[rows], advice, first_row=start)
+        check_finite(block[:, None], [layers[position]], texts, advice, owners=owners[rows])
         array[rows, position] = block
         for first in range(0, len(block), CHUNK_ROWS):
             chunk = block[first : first + CHUNK_ROWS]
             checksums.setdefault(start + first, []).append(checksum(chunk))
     listed = [" ".join(row) for row in checksums.values()]
-    array.update_attributes({"checksums": listed, **encoding.progress(len(texts), len(texts))})
+    array.update_attributes({"checksums": listed, **encoding.progress(len(source), len(source))})

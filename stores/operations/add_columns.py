@@ -14,12 +14,13 @@ from ...core.errors import ProbestatsError, StoreError, warn
 from ...core.files import PathLike, resolve
 from ...core.schema import GROUP_COLUMNS, RESERVED, SHARD
 from ...core.table import TEXT_HEADERS, as_table, header_key, row_keys
+from ...core.text.conversations import IS_CONVERSATION, MESSAGES
 from ...core.text.messages import excerpt, listing
 from ..backends import local
 from ..io.open_store import open_store
 from ..io.row_writer import StoreWriter
 
-_FIXED = (*RESERVED, "dataset", "group", GROUP_COLUMNS, "n_tokens", "logprob")
+_FIXED = (*RESERVED, "dataset", "group", GROUP_COLUMNS, "n_tokens", "logprob", IS_CONVERSATION)
 
 
 def add_columns(
@@ -99,7 +100,12 @@ def _check_names(names: list[str], store: xr.Dataset, overwrite: bool) -> None:
         raise ProbestatsError("The table has no column to add, besides its statements.")
     for name in names:
         taken = name in store.variables
-        if name in _FIXED or (taken and store[name].dims != ("statement",)):
+        is_fixed = name in (
+            *_FIXED,
+            *store.dims,
+            *[MESSAGES] * (IS_CONVERSATION in store.variables),
+        )
+        if is_fixed or (taken and store[name].dims != ("statement",)):
             raise ProbestatsError(
                 f"{excerpt(name)} cannot be added or replaced. Give the column another name; "
                 "analyses take any column with target= (--target) or groups= (--group)."

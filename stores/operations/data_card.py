@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from ...core.schema import FLOAT16_LAYERS, Kind, kind_of
+from ...core.schema import ACTIVATION_DIMS, FLOAT16_LAYERS, Kind, kind_of
 from ...core.text import markdown
 from ...core.text.messages import inert, shorten, spell_layers
 from .float16 import TOLERANCE
@@ -15,9 +15,13 @@ from .info import facts_of
 
 _LONGEST_CELL = 400
 _HOW_TO_READ = (
-    "`activations` has the dimensions (statement, layer, feature). Layers count blocks from 0. "
+    "`activations` has the dimensions ({}). Layers count blocks from 0. "
     "`label` is 1 for true, 0 for false and -1 for unlabelled, and statements of one `group` "
     "must stay together in folds and resamples.\n"
+)
+_OF_TOKENS = (
+    "Each statement's tokens are adjacent and in order. `n_tokens` counts them, and "
+    "`token_statement` gives each token's row in the table.\n"
 )
 _HOW_TO_OPEN = """\
 ## Opening it
@@ -35,14 +39,15 @@ folder and open that with `xarray.open_zarr`: it is a plain Zarr v3 group.
 
 def data_card(store: xr.Dataset) -> str:
     """Describe a finished store for someone who has only the zip."""
-    is_activations = kind_of(store) is Kind.ACTIVATIONS
+    is_activations = kind_of(store) in ACTIVATION_DIMS
     facts = facts_of(store, store.sizes["statement"] if is_activations else None)
     facts.pop("rows_committed", None)
     introduction = [f"# A probestats store: {markdown.escape(facts.pop('kind'))}\n"]
     datasets = []
     if is_activations:
         facts["layers"] = spell_layers(facts["layers"])
-        introduction.append(_HOW_TO_READ)
+        introduction.append(_HOW_TO_READ.format(", ".join(ACTIVATION_DIMS[kind_of(store)])))
+        introduction += [_OF_TOKENS] * (kind_of(store) is Kind.TOKENS)
         datasets = ["## Data sets\n", _dataset_table(store, facts.pop("datasets"))]
     if rounded := facts.pop(FLOAT16_LAYERS, None):
         introduction.append(

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ...core.schema import CHUNK_ROWS
+from ..format.ragged import OWNER
 
 #: Rounding may add this much noise to a feature, as a share of its standard deviation.
 TOLERANCE = 0.01
@@ -26,6 +27,7 @@ def safe_features(store: xr.Dataset, position: int) -> np.ndarray:
     """
     activations = store["activations"].variable
     codes = np.unique(store["dataset"].to_numpy().astype(str), return_inverse=True)[1]
+    codes = codes[store[OWNER].to_numpy()] if "token" in activations.dims else codes
     safe = np.ones(store.sizes["feature"], bool)
     origins: dict[int, np.ndarray] = {}
     sums: dict[int, np.ndarray] = {}

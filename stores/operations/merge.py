@@ -8,17 +8,18 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ...core.computation import COMPUTATION, differences, joint_record
 from ...core.errors import ProbestatsError, StoreError
 from ...core.files import PathLike, check_apart
 from ...core.schema import (
+    ACTIVATION_DIMS,
     FLOAT16_LAYERS,
     IDENTITY,
     SHARD,
     Kind,
-    coords_of,
     kind_of,
     short_hash,
     table_of,
@@ -26,9 +27,10 @@ from ...core.schema import (
 from ...core.table import concat_tables
 from ...core.text.messages import excerpt, spell_layers
 from ..backends.locate import locate
+from ..format.ragged import ragged_coords, tokens_of
 from ..io import shards
-from ..io.open_store import check_complete, open_store
-from ..io.save import check_activations, placeholder, save_from
+from ..io.open_store import open_store
+from ..io.save import as_saved, placeholder, save_from
 from ..parameters import with_shared_parameters
 
 
@@ -36,7 +38,7 @@ from ..parameters import with_shared_parameters
 def merge(
     stores: Iterable[xr.Dataset | PathLike], path: PathLike, *, overwrite: bool = False
 ) -> xr.Dataset:
-    """Write the statements of several stores of activations into a new one.
+    """Write the statements of several stores of activations, or of tokens, into a new one.
 
     Parameters
     ----------
@@ -76,8 +78,8 @@ def merge(
         for number, part in enumerate(given, start=1)
     ]
     parts = [part if isinstance(part, xr.Dataset) else open_store(part) for part in given]
+    parts = [_checked(name, part) for name, part in zip(names, parts, strict=True)]
     for name, part in zip(names, parts, strict=True):
-        _check_part(name, part)
         _check_alike(names[0], parts[0], name, part)
     for (name, part), (other_name, other) in combinations(zip(names, parts, strict=True), 2):
         if differing := differences(part.attrs, other.attrs):
@@ -93,7 +95,7 @@ def merge(
     table = concat_tables([table_of(part) for part in parts])
     if records[0]:
         shards.check_reunited(table, records[0])
-    starts = np.cumsum([0, *(part.sizes["statement"] for part in parts)]).tolist()
+    starts = np.cumsum([0, *(len(part["activations"]) for part in parts)]).tolist()
 
     def read(rows: slice, position: int) -> np.ndarray:
         pieces = [
@@ -103,25 +105,30 @@ def merge(
         ]
         return np.concatenate([piece.to_numpy() for piece in pieces])
 
+    kind, tokens = kind_of(parts[0]), None
+    if kind is Kind.TOKENS:
+        tokens = pd.concat([tokens_of(part) for part in parts])
+    shape = (starts[-1], *parts[0]["activations"].shape[1:])
     merged = xr.Dataset(
-        {"activations": placeholder((len(table), *parts[0]["activations"].shape[1:]))},
-        {**coords_of(table), "layer": parts[0]["layer"].to_numpy()},
+        {"activations": placeholder(shape, ACTIVATION_DIMS[kind])},
+        {**ragged_coords(table, tokens), "layer": parts[0]["layer"].to_numpy()},
         _attributes(parts),
     )
     return save_from(merged, path, overwrite, read)
 
 
-def _check_part(name: str, part: xr.Dataset) -> None:
-    if kind_of(part) is not Kind.ACTIVATIONS:
+def _checked(name: str, part: xr.Dataset) -> xr.Dataset:
+    if kind_of(part) not in ACTIVATION_DIMS:
         raise StoreError(f"{name} holds no activations, and only those can be merged.")
-    check_activations(part)
-    check_complete(part, name)
+    part = as_saved(part, name)
     for key, variable in part.variables.items():
-        if key not in ("activations", "layer") and variable.dims != ("statement",):
+        is_column = variable.dims in (("statement",), part["activations"].dims[:1])
+        if key not in ("activations", "layer") and not is_column:
             raise StoreError(
                 f"{name} holds {excerpt(key)}, which is no column and so cannot be merged. "
                 "Leave it out with store.drop_vars()."
             )
+    return part
 
 
 def _check_alike(first_name: str, first: xr.Dataset, name: str, part: xr.Dataset) -> None:
@@ -131,6 +138,8 @@ def _check_alike(first_name: str, first: xr.Dataset, name: str, part: xr.Dataset
         keys = (*IDENTITY, "logprob", FLOAT16_LAYERS, *named)
         return {
             **{key: store.attrs.get(key) or None for key in keys if key != "data_fingerprint"},
+            "kind": str(kind_of(store)),
+            "token columns": sorted(tokens_of(store)) if "token" in store.dims else None,
             "layers": store["layer"].to_numpy().tolist(),
             "features": store.sizes["feature"],
         }

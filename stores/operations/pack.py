@@ -11,13 +11,13 @@ import xarray as xr
 
 from ...core.errors import ProbestatsError, warn
 from ...core.files import PathLike, check_apart, check_free, resolve
-from ...core.schema import FLOAT16_LAYERS, Kind, kind_of
+from ...core.schema import ACTIVATION_DIMS, FLOAT16_LAYERS, kind_of
 from ...core.table import with_commas
 from ...core.text.messages import listing, spell_layers
 from ..backends import local
 from ..format.metadata import ROOT
 from ..io.open_store import check_complete, open_store
-from ..io.save import ReadLayer, check_activations, write_store
+from ..io.save import ReadLayer, as_saved, write_store
 from .data_card import data_card
 from .float16 import rounded, safe_features
 
@@ -72,9 +72,8 @@ def pack(
     check_apart([target], [store])
     opened = store if isinstance(store, xr.Dataset) else open_store(store)
     check_complete(opened)
-    if kind_of(opened) is Kind.ACTIVATIONS:
-        check_activations(opened)
-        opened = _subset(opened, layers, datasets)
+    if kind_of(opened) in ACTIVATION_DIMS:
+        opened = as_saved(_subset(as_saved(opened), layers, datasets))
     elif layers is not None or datasets is not None or float16:
         raise ProbestatsError(
             "Only activations can be packed in part or in float16. Leave those options out."

@@ -143,7 +143,7 @@ def _check_activations(
         layer = (
             f"the layer at position {position}" if layers is None else f"layer {layers[position]}"
         )
-        rows = f"statements {start}-{min(start + CHUNK_ROWS, committed) - 1}"
+        rows = f"{layout.dims[0]}s {start}-{min(start + CHUNK_ROWS, committed) - 1}"
         fault = _fault(chunks.source, read)
         return f"{layer}, {rows}: {fault}" if fault else None
 

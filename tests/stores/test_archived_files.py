@@ -83,3 +83,21 @@ def test_a_pack_verifies_without_a_note(kind):
     verdict = stores.verify(FIXTURES / f"format_1_{kind}.zip")
     assert verdict
     assert not verdict.notes
+
+
+def test_a_pack_of_tokens_opens_whole():
+    store = stores.open_store(FIXTURES / "format_2_tokens.zip")
+    np.testing.assert_array_equal(store["activations"], VALUES)
+    assert store["n_tokens"].values.tolist() == [100, 1, 199]
+    assert store["token_text"].values[299] == "é299"
+    # The first token is an attention sink, unless it is its row's only one.
+    expected = [VALUES[1:100].mean(axis=0), VALUES[100], VALUES[102:].mean(axis=0)]
+    np.testing.assert_allclose(stores.pool(store)["activations"], expected, rtol=1e-5)
+    assert stores.verify(FIXTURES / "format_2_tokens.zip")
+
+
+def test_directions_of_heads_open_whole():
+    directions = stores.load_directions(FIXTURES / "format_2_heads.safetensors")
+    expected = VALUES[1::2].mean(0) - VALUES[::2].mean(0)
+    assert directions["direction"].dims == ("layer", "head", "feature")
+    np.testing.assert_allclose(directions["direction"].values.ravel(), expected.ravel(), atol=1e-4)

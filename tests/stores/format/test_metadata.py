@@ -29,7 +29,7 @@ def forge(path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda root: root["attributes"].update(format_version=2), "Upgrade"),
+        (lambda root: root["attributes"].update(format_version=3), "Upgrade"),
         (lambda root: root.pop("consolidated_metadata"), "no valid list"),
         (lambda root: committed_arrays(root).pop("label"), "damaged metadata"),
         (lambda root: committed_arrays(root)["label"].update(shape=[7]), "damaged metadata"),

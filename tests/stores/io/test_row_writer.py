@@ -64,4 +64,11 @@ def test_the_next_writer_removes_the_drafts_of_a_killed_one(started, monkeypatch
 def test_a_writer_does_not_build_on_a_lost_chunk(started):
     (started.path / "activations/c/0/0/0").unlink()
     with pytest.raises(StoreError, match="is missing"):
-        started.append(np.zeros((156, 2, 6)), {"logprob": np.zeros(156)})
+        StoreWriter(started.path).append(np.zeros((156, 2, 6)), {"logprob": np.zeros(156)})
+
+
+def test_the_writer_that_started_a_lost_chunk_writes_it_again(started, small_store):
+    (started.path / "activations/c/0/0/0").unlink()
+    values = small_store["activations"].values
+    started.append(values[100:], {"logprob": np.zeros(200)})
+    assert np.array_equal(stores.open_store(started.path)["activations"], values)

@@ -24,11 +24,12 @@ from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.models import Model
 from ..runtime.next_token import NextTokenReader
-from ..runtime.prompts import Prompter, TokenRule, check_plain_text
+from ..runtime.prompts import Prompter, check_plain_text
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
 from ..runtime.sampler import MOST_THINKING
 from ..runtime.sites import choose_layers, find_blocks, site_modules
+from ..runtime.token_rule import TokenRule
 from .asker import Asker, choose_templates
 from .job import Job
 from .modes import FORMATS, PIK, VARIANTS, Choice, Mode, PTrue, chosen_names

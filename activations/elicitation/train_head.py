@@ -30,10 +30,11 @@ from .. import identity
 from ..parameters import documented
 from ..runs import for_run
 from ..runtime.loading import Loading, ModelSource
-from ..runtime.prompts import Prompter, TokenRule
+from ..runtime.prompts import Prompter
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
 from ..runtime.sites import choose_layers, find_blocks
+from ..runtime.token_rule import TokenRule
 from ..runtime.transfers import at_places, on_devices
 from .job import answers_store
 

@@ -1,10 +1,9 @@
-"""Run a model over statements and save their activations."""
+"""Run a model over statements or conversations, and save their activations."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cache, partial
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,34 +12,30 @@ import torch
 import xarray as xr
 
 from ... import statements
-from ...core.errors import ProbestatsError, StoreError, warn
+from ...core.errors import ProbestatsError
 from ...core.files import PathLike, resolve
-from ...core.progress import progress_bar
-from ...core.schema import CHUNK_ROWS, SHARD, Kind, check_finite
-from ...core.table import as_table, free_name
-from ...core.text.messages import excerpt
+from ...core.schema import CHUNK_ROWS, HEAD_WIDTH, HEADS, N_HEADS, SHARD, Kind
+from ...core.table import as_table
+from ...core.text.conversations import conversations_of, has_conversations
 from ...statements.readers.load import Sources
 from ...stores import open_store
 from ...stores.backends import local
+from ...stores.format.ragged import N_TOKENS
 from ...stores.io import shards
-from ...stores.io.background import writing_behind
-from ...stores.io.row_writer import StoreWriter, chunk_spans
+from ...stores.io.row_writer import StoreWriter
 from .. import identity
 from ..parameters import documented
 from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.models import NO_SINK, Model
-from ..runtime.prompts import Prompt, Prompter, TokenRule, around_statement
+from ..runtime.prompts import Prompter, around_statement
 from ..runtime.recorder import Recorder
-from ..runtime.runner import Reading, Runner
-from ..runtime.sites import check_site, choose_layers, find_blocks, site_modules
-from .resume import COMPUTED, WAYS_OUT, check_settings, merged_table
-
-#: About three times what bfloat16 rounding moves the activations of small models by.
-_LEAST_CHANGE = 0.03
-#: A large batch takes its rows from several chunks. A short row adds about this many tokens to it.
-_TOKENS_A_ROW = 4
-_MOST_HELD_BYTES = 2**29
+from ..runtime.runner import Runner
+from ..runtime.sites import check_site, choose_layers, count_heads, find_blocks, site_modules
+from ..runtime.token_rule import MESSAGE_SPANS, TokenRule
+from .job import Job, with_free_names
+from .resume import check_settings, merged_table
+from .row_prompter import RowPrompter
 
 
 @documented
@@ -72,7 +67,7 @@ def extract(
     discard_unfinished: bool = False,
     progress: bool = True,
 ) -> xr.Dataset:
-    """Save a model's activations on statements to a store, and return the store, opened.
+    """Save a model's activations on statements or conversations, and return the store, opened.
 
     Calling this again resumes an interrupted run, and adds the data sets that the store lacks.
     Decoders and encoders both work. Of an encoder-decoder, the encoder is run.
@@ -89,19 +84,23 @@ def extract(
         all. The forward pass stops at the deepest.
     site
         "residual" is a block's output, before any final norm. "attention" and "mlp" are the
-        outputs of those sub-layers, before they are added to the residual stream.
+        outputs of those sub-layers, before they are added to the residual stream. "heads" is the
+        input of the attention's output projection, with the heads side by side.
     token
-        "last", a negative offset from the end such as -2, or "mean". Tokens that the tokenizer
-        adds, such as BOS, never count. In a decoder, a mean also leaves out position 0, whose
-        huge activation would swamp the others.
+        "last", a negative offset from the end such as -2, or "mean"; or "all", which writes a
+        store of tokens. Tokens that the tokenizer adds, such as BOS, never count. In a decoder, a
+        mean also leaves out position 0, whose huge activation would swamp the others.
     span
         What ``token`` counts in: the whole "prompt", or the "statement" alone. By default the
-        statement for a mean, and otherwise the prompt.
+        statement for "mean" and "all", and otherwise the prompt. In a conversation it is the text
+        of the messages of the "assistant" (the default), of its "last_turn", of the "user" or of
+        "all"; or the "prompt", with the template's own tokens.
     template
-        A prompt that holds ``{statement}`` once, and no other field. By default the bare
-        statement is run.
+        A prompt that holds ``{statement}`` once. Any column fills a field of its name, and
+        ``{{name}}`` is sent as ``{name}``. By default the bare statement is run.
     chat
         Whether to send the prompt as a user's message in the model's chat format.
+        Conversations always use that format.
     {chat_options}
     logprob
         Whether to record each statement's summed log-probability. By default it is recorded if
@@ -124,7 +123,8 @@ def extract(
     -------
     xarray.Dataset
         The store. Its float32 ``activations(statement, layer, feature)`` are read only when
-        needed. The table's columns are coordinates, with ``n_tokens`` and any ``logprob``.
+        needed. The table's columns are coordinates, with ``n_tokens`` and any ``logprob``. With
+        ``token="all"`` they are ``activations(token, layer, feature)``.
 
     Notes
     -----
@@ -148,40 +148,43 @@ def extract(
     >>> store.sizes["statement"]
     80
     """
-    rows = as_table(table) if isinstance(table, pd.DataFrame) else statements.load(table)
-    first_row = rows[:1]
-    rows, shard_record = (rows, None) if shard is None else shards.split(rows, shard)
-    rule = TokenRule(token, span)
+    whole = as_table(table) if isinstance(table, pd.DataFrame) else statements.load(table)
+    kind = Kind.TOKENS if TokenRule(token, span).keeps_all else Kind.ACTIVATIONS
+    whole = with_free_names(whole, tokens=kind is Kind.TOKENS)
+    rows, shard_record = (whole, None) if shard is None else shards.split(whole, shard)
     check_site(site, module)
     around_statement(template)
+    if site == HEADS and kind is Kind.TOKENS:
+        raise ProbestatsError("Heads are read at one token, or as a mean. Choose another token=.")
     target = resolve(path)
     with local.locked(target):
-        writer = None
-        local.check_replaceable(target, Kind.ACTIVATIONS, overwrite=True)
-        if local.is_occupied(target):
-            writer = None if overwrite else StoreWriter(target)
+        local.check_replaceable(target, kind, overwrite=True)
+        writer = StoreWriter(target) if local.is_occupied(target) and not overwrite else None
+        has_chats = has_conversations(whole) or bool(writer and has_conversations(writer.table))
+        rule = _rule(token, span, template, whole, has_chats)
         loading = Loading(tokenizer, revision, device, device_map, dtype, trust_remote_code)
-        loaded = for_run(loading.load(model), target, overwrite, chat, chat_options)
+        loaded = for_run(loading.load(model), target, overwrite, chat or has_chats, chat_options)
         block_list = find_blocks(loaded, blocks)
         numbers = choose_layers(layers, len(block_list))
         if logprob is None and writer is not None:
             logprob = writer.store.attrs.get("logprob")
         logprob = _wants_logprob(loaded, logprob, numbers[-1] == len(block_list) - 1)
-        prompter = Prompter(loaded, template, chat)
-        rule = _without_sink(rule, loaded, prompter)
-        job = _Job(
-            prompter,
-            Recorder(site_modules(block_list, numbers, site, module), rule, logprob),
+        prompter = Prompter(loaded, template, chat, columns=list(rows.columns))
+        rule = _without_sink(rule, loaded, prompter, rows)
+        modules = site_modules(block_list, numbers, site, module)
+        job = Job(
+            RowPrompter(loaded, prompter, rule, conversations=has_chats),
+            Recorder(modules, rule, logprob, inputs=site == HEADS),
             Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes, caches=False),
         )
-        rows = job.with_computed_columns(rows)
-        described = identity.start_describing(loaded, Kind.ACTIVATIONS, head=logprob)
+        rows, tokens = job.planned(rows)
+        described = identity.start_describing(loaded, kind, head=logprob)
         attributes = {
             "n_blocks": len(block_list),
             "site": "module" if module else site,
             "token": rule.token,
             "span": rule.span,
-            "template": job.prompter.template,
+            "template": prompter.template,
             "chat_template": job.prompter.chat_template,
             "blocks": blocks,
             "module": module,
@@ -189,34 +192,62 @@ def extract(
         }
         with loaded.evaluating():
             if shard_record is not None:
-                attributes[SHARD] = shard_record | job.witness(first_row)
+                attributes[SHARD] = shard_record | job.witness(whole[:1])
             if writer is not None:
                 check_settings(writer, described() | attributes, numbers)
                 job.check_reproduces(writer)
-            sample = job.recorder.verify(job.runner, job.prompts(rows[:CHUNK_ROWS]))
-            width = sample.activations.shape[2]
+            sample = job.recorder.verify(job.runner, job.prompter.encode(rows[:CHUNK_ROWS]))
+            width, row_bytes = sample.activations.shape[2], sample.activations[0].nbytes
+            if site == HEADS:
+                attributes[N_HEADS] = count_heads(loaded, width)
+                attributes[HEAD_WIDTH] = width // attributes[N_HEADS]
             if writer is not None and discard_unfinished:
                 writer = writer if writer.discard_unfinished() else None
+            done = writer.committed if writer else 0
             if writer is not None:
-                writer.plan(merged_table(writer, rows))
-                rows = writer.table.copy()
+                is_new = ~rows["dataset"].isin(writer.table["dataset"]).to_numpy()
+                tokens = None if tokens is None else tokens[np.repeat(is_new, rows[N_TOKENS])]
+                rows = merged_table(writer, rows)
+            if tokens is not None:
+                job.check_room(target, int(rows[N_TOKENS][done:].sum()), width, progress)
+            if writer is not None:
+                writer.plan(rows, tokens)
 
             @cache
             def opened() -> StoreWriter:
+                layout: dict[str, Any] = {"layers": numbers, "width": width, "tokens": tokens}
                 return writer or StoreWriter.create(
-                    target, rows, layers=numbers, width=width, attributes=described() | attributes
+                    target, rows, attributes=described() | attributes, **layout
                 )
 
-            done, row_bytes = writer.committed if writer else 0, sample.activations[0].nbytes
             job.fill(opened, rows.reset_index(drop=True), done, row_bytes, progress)
     return open_store(target)
 
 
-def _without_sink(rule: TokenRule, model: Model, prompter: Prompter) -> TokenRule:
+def _rule(
+    token: str | int, span: str | None, template: str | None, table: pd.DataFrame, has_chats: bool
+) -> TokenRule:
+    """Return the token rule, and refuse options that no row of the table has a use for."""
+    if span in MESSAGE_SPANS and span != "all" and not has_chats:
+        raise ProbestatsError(
+            f"span={span!r} names messages, and the table holds no conversations. Load them from "
+            "a column 'messages', or use the span 'statement' or 'prompt'."
+        )
+    if template is not None and all(conversations_of(table)):
+        raise ProbestatsError(
+            "Conversations are rendered by the model's chat template. Leave template= out."
+        )
+    return TokenRule(token, span or ("assistant" if has_chats else None))
+
+
+def _without_sink(
+    rule: TokenRule, model: Model, prompter: Prompter, rows: pd.DataFrame
+) -> TokenRule:
     """Return the rule that leaves position 0 out of a mean, if a decoder's would hold it."""
     if rule.token != "mean" or not model.causal:
         return rule
-    first = rule.positions(prompter.encode(["a"], ["The template"])[0])[0]
+    filled = [dict.fromkeys(rows.columns, "a")]
+    first = rule.positions(prompter.encode(["a"], ["The template"], rows=filled)[0])[0]
     # A statement that brings its own BOS begins at 0 even if the tokenizer adds one.
     skips = model.corrects(NO_SINK) if first == 0 else not model.uncorrected
     return TokenRule(rule.token, rule.span, skips_sink=skips)
@@ -229,96 +260,3 @@ def _wants_logprob(model: Model, asked: bool | None, runs_last_layer: bool) -> b
             "log-probabilities. Leave logprob= out."
         )
     return model.predicts and runs_last_layer if asked is None else asked
-
-
-@dataclass(frozen=True)
-class _Job:
-    prompter: Prompter
-    recorder: Recorder
-    runner: Runner
-
-    def prompts(self, rows: pd.DataFrame) -> list[Prompt]:
-        names = [
-            f"Statement {number} ({excerpt(text)} in {excerpt(dataset)})"
-            for number, text, dataset in zip(rows.index, rows["text"], rows["dataset"], strict=True)
-        ]
-        prompts = self.prompter.encode(rows["text"].tolist(), names)
-        for prompt, name in zip(prompts, names, strict=True):
-            self.recorder.rule.positions(prompt, name)
-        return prompts
-
-    def with_computed_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Tokenise everything once, so that a bad row stops the run before it starts."""
-        for name in rows.columns.intersection(COMPUTED):
-            kept = free_name(name, rows.columns)
-            warn(f"Extraction computes {name!r} itself; your column is kept as {kept!r}.")
-            rows = rows.rename(columns={name: kept})
-        lengths, at_sink = [], []
-        for start in range(0, len(rows), CHUNK_ROWS):
-            for prompt in self.prompts(rows[start : start + CHUNK_ROWS]):
-                lengths.append(len(prompt.statement))
-                at_sink.append(self.recorder.rule.positions(prompt)[-1] == 0)
-        if self.runner.model.causal and any(at_sink):
-            warn(
-                f"{sum(at_sink)} statements, such as {excerpt(rows['text'][at_sink].iloc[0])}, are "
-                "read at position 0, whose activation is often huge and nearly the same for any "
-                "token. Put words before them with template= (--template)."
-            )
-        rows = rows.assign(n_tokens=lengths)
-        return rows.assign(logprob=np.nan) if self.recorder.logprob else rows
-
-    def witness(self, row: pd.DataFrame) -> dict[str, Any]:
-        """Record values by which `merge` sees that all machines compute the same."""
-        reading = self.recorder.read(self.runner.one_by_one(), self.prompts(row))
-        return shards.witness(reading.activations[0], self.runner.model.tolerance)
-
-    def check_reproduces(self, writer: StoreWriter) -> None:
-        """Recompute stored rows: equal weights do not rule out another tokenizer or config."""
-        if not writer.committed:
-            return
-        picked = np.unique(np.linspace(0, writer.committed - 1, 3).astype(int))
-        rows = writer.table.iloc[picked]
-        stored = Reading(
-            rows["logprob"].to_numpy() if self.recorder.logprob else np.full(len(rows), np.nan),
-            writer.store["activations"].variable[picked].to_numpy(),
-        )
-        again = self.recorder.read(self.runner.one_by_one(), self.prompts(rows))
-        model = self.runner.model
-        # In a store of version 0.1.0, only this check can see another configuration.
-        tolerance = min(model.tolerance, _LEAST_CHANGE) if model.uncorrected else model.tolerance
-        if not again.agrees_with(stored, tolerance):
-            raise StoreError(
-                f"This model does not reproduce the values in {writer.path}, though its weights "
-                f"match: its tokenizer, configuration or head differs. {WAYS_OUT}"
-            )
-
-    def fill(
-        self,
-        writer: Callable[[], StoreWriter],
-        table: pd.DataFrame,
-        done: int,
-        row_bytes: int,
-        show: bool,
-    ) -> None:
-        """Run the rows from ``done`` on. Meanwhile another thread opens the writer and commits."""
-        advice = (
-            "The model overflowed; run it with dtype='float32' or 'bfloat16' into a new store. "
-            "The rows before it are kept."
-        )
-        layers = list(self.recorder.modules)
-        filling = self.runner.tokens // (_TOKENS_A_ROW * CHUNK_ROWS)
-        chunks = max(1, min(filling, _MOST_HELD_BYTES // (row_bytes * CHUNK_ROWS)))
-
-        def append(reading: Reading) -> None:
-            computed = {"logprob": reading.logprob} if self.recorder.logprob else {}
-            writer().append(reading.activations, computed)
-
-        bar = progress_bar("Extracting", len(table), done=done, show=show)
-        with bar as advance, writing_behind() as write:
-            write(writer)
-            for span in chunk_spans(done, len(table), chunks):
-                rows = table[span]
-                reading = self.recorder.read(self.runner, self.prompts(rows), advance)
-                texts = rows["text"].tolist()
-                check_finite(reading.activations, layers, texts, advice, first_row=span.start)
-                write(partial(append, reading))

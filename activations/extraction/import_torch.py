@@ -23,6 +23,7 @@ from ...core.table import as_table
 from ...core.text.messages import excerpt, listing, spell_layers
 from ...stores.importers.import_arrays import Stack, existing, stack_of, write_stack
 from ...stores.importers.tensor_files import Tensor
+from ...stores.importers.token_columns import Lengths, TokenColumns, with_tokens
 
 _BATCH_FILE = re.compile(r"layer_([0-9]+)_([0-9]+)\.pt")
 
@@ -41,6 +42,8 @@ def import_torch(
     model: str = "",
     site: str = "",
     token: str = "",
+    lengths: Lengths = None,
+    tokens: TokenColumns = None,
     overwrite: bool = False,
 ) -> xr.Dataset:
     """Write a .pt file, or a folder of them, as a store, and return the store, opened.
@@ -65,6 +68,9 @@ def import_torch(
         The tensor's name, or a pattern such as ``"blocks.*.resid"``, if the file holds others.
     layer_axis
         The axis of the layers, 0 or 1. It is needed if there are as many layers as statements.
+    lengths, tokens
+        For one file whose rows are tokens, end to end: each statement's number of tokens, or the
+        column that holds it; and columns with a value for each token, such as ``text``.
     model, site, token
         Where the activations came from, for the record. `stores.merge` compares them.
     overwrite
@@ -85,16 +91,18 @@ def import_torch(
     >>> store["layer"].values.tolist()
     [4, 9]
     """
-    rows = as_table(table)
+    rows, columns = with_tokens(as_table(table), lengths, tokens)
     place = existing(source)
     if not place.is_dir():
-        stack = stack_of(_tensors(place), place, rows, key=key, layer_axis=layer_axis)
-    elif key is None and layer_axis is None:
+        stack = stack_of(_tensors(place), place, rows, columns, key=key, layer_axis=layer_axis)
+    elif key is None and layer_axis is None and columns is None:
         stack = _folders(place, rows)
     else:
-        raise ProbestatsError("key= and layer_axis= apply to one file. Leave them out.")
+        raise ProbestatsError("key=, layer_axis= and lengths= apply to one file. Leave them out.")
     origin = {"model": model, "site": site, "token": token}
-    return write_stack(stack, rows, path, layers=layers, origin=origin, overwrite=overwrite)
+    return write_stack(
+        stack, rows, columns, path, layers=layers, origin=origin, overwrite=overwrite
+    )
 
 
 @dataclass(frozen=True)

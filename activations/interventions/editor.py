@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,10 @@ from .session import Item, Session
 
 
 class Editor:
-    """Opens sessions on any of ``items``, in which the outputs of ``layers`` can be edited."""
+    """Opens sessions on any of ``items``, in which the outputs of ``layers`` can be edited.
+
+    Given their attention's output ``projections``, the heads are edited instead.
+    """
 
     def __init__(
         self,
@@ -24,7 +27,9 @@ class Editor:
         blocks: Sequence[torch.nn.Module],
         layers: Sequence[int],
         items: Sequence[Item],
+        projections: Mapping[int, torch.nn.Module] | None = None,
     ) -> None:
+        self._projections = projections
         self._runner, self._blocks, self.layers = runner, blocks, layers
         prefixes = [item.prefix for item in items]
         self._shared_prefix = prefixes[0][: common_prefix_length(min(prefixes), max(prefixes))]
@@ -37,7 +42,7 @@ class Editor:
         """Run items unedited, by default with the editor's own runner."""
         runner = runner or self._runner
         tree = copy.deepcopy(self._shared_tree) if runner.shareable else None
-        return Session(runner, self._blocks, self.layers, items, tree)
+        return Session(runner, self._blocks, self.layers, items, tree, self._projections)
 
     def cut(self, items: Sequence[Item]) -> list[slice]:
         """Cut items into batches whose edited part is a few hundred tokens."""

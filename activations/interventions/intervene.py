@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -15,7 +15,7 @@ import xarray as xr
 from ...core.errors import ProbestatsError, check_choice
 from ...core.files import PathLike, resolve
 from ...core.limits import check_limits
-from ...core.schema import Kind
+from ...core.schema import HEADS, Kind
 from ...core.text.messages import excerpt, spell_layers
 from ...statements.readers.load import Sources
 from ...statements.readers.subsets import first_groups
@@ -28,11 +28,11 @@ from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.prompts import around_statement
 from ..runtime.runner import Runner
-from ..runtime.sites import choose_layers, find_blocks
-from ..runtime.transfers import on_devices
+from ..runtime.sites import choose_layers, find_blocks, site_modules
 from .editor import Editor, checked
+from .edits import edits_by_layer
 from .session import Edit, Item
-from .steering_vectors import DirectionSources, SteeringVector, steering_vectors
+from .steering_vectors import DirectionSources, Heads, SteeringVector, steering_vectors
 from .sweeps import run_steps
 from .true_false_prompt import ANSWERS, TEMPLATE, Question, TrueFalsePrompter, labelled, take_shots
 
@@ -55,6 +55,7 @@ def intervene(
     store: xr.Dataset | PathLike | None = None,
     layer: int | None = None,
     layers: int | Iterable[int] | None = None,
+    heads: Heads | None = None,
     tokens: str | Sequence[int] = (-2, -1),
     operation: str = "add",
     strengths: Sequence[float] = (0.5, 1.0, 2.0),
@@ -103,6 +104,9 @@ def intervene(
         that the store and the directions all have.
     layers
         The blocks whose outputs are edited. By default ``layer`` alone.
+    heads
+        Attention heads to edit in place of ``layers``, as (layer, head) pairs. The directions and
+        the store are then those of ``site="heads"``, and each head has its own steering vector.
     tokens
         The positions to edit, as offsets from the statement's end: -1 is its last token and 0 the
         next one. Or "statement" for all its tokens, or "all" for those and the rest of the prompt.
@@ -168,6 +172,7 @@ def intervene(
         raise ProbestatsError(f"strengths must be finite numbers: got {strengths}.")
     check_limits(controls=sum(controls.values()) if isinstance(controls, Mapping) else controls)
     around_statement(template)
+    heads = None if heads is None else _sorted_heads(heads, layer, layers, directions)
     target = resolve(path)
     local.check_replaceable(target, Kind.OUTCOMES, overwrite=True)
     examples, rows = take_shots(labelled(table), shots, np.random.default_rng(rng))
@@ -184,14 +189,15 @@ def intervene(
         directions,
         store,
         layer=edited[-1] if layer is None and edited else layer,
-        origin=attributes,
+        heads=heads,
+        origin=attributes | ({"site": HEADS} if heads else {}),
         width=loaded.config.hidden_size,
         scored=rows,
         controls=controls,
         isotropic=isotropic,
         seed=rng,
     )
-    edited = edited or choose_layers(layer or 0, len(block_list))
+    edited = sorted(dict(heads)) if heads else edited or choose_layers(layer or 0, len(block_list))
     texts = rows["text"].tolist()
     items = [
         Item(q, _positions(q, tokens, text))
@@ -203,6 +209,8 @@ def intervene(
         "layers": spell_layers(edited),
         "tokens": tokens if isinstance(tokens, str) else ",".join(map(str, sorted(set(tokens)))),
     }
+    if heads:
+        edit_columns["heads"] = ",".join(f"{k}.{head}" for k, head in heads)
     settings = prompter.settings | edit_columns
     settings |= {"layer": layer, "isotropic": isotropic, "seed": rng}
     job = job_fingerprint(
@@ -221,12 +229,25 @@ def intervene(
     with filling(target, planned, overwrite) as writer, loaded.evaluating():
         if writer.data["p_true"].isnull().any():
             runner = Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes)
-            editor = Editor(runner, block_list, edited, items)
+            projections = site_modules(block_list, edited, HEADS) if heads else None
+            editor = Editor(runner, block_list, edited, items, projections)
+            edits = partial(edits_by_layer, operation, edited, heads, loaded.config)
             labels = rows["label"].to_numpy()
             runner.until_it_fits(
-                partial(_fill, writer, editor, items, conditions, labels, operation, progress)
+                partial(_fill, writer, editor, items, conditions, labels, edits, progress)
             )
     return open_store(target)
+
+
+def _sorted_heads(heads: Heads, layer: object, layers: object, directions: object) -> Heads:
+    if layer is not None or layers is not None or directions is None:
+        raise ProbestatsError(
+            "heads= names the layers too, and needs directions=. Leave layer= and layers= out."
+        )
+    pairs = [tuple(np.ravel(pair).tolist()) for pair in heads]
+    if not pairs or any(tuple(map(type, pair)) != (int, int) for pair in pairs):
+        raise ProbestatsError(f"heads must be (layer, head) pairs, such as [(11, 7)]: got {heads}.")
+    return sorted({(k, head) for k, head in pairs})
 
 
 def _positions(question: Question, tokens: str | Sequence[int], text: str) -> np.ndarray:
@@ -286,7 +307,7 @@ def _fill(
     items: list[Item],
     conditions: list[_Condition],
     labels: np.ndarray,
-    operation: str,
+    edits: Callable[[np.ndarray, np.ndarray], dict[int, Edit]],
     show: bool,
 ) -> None:
     p_true, p_false = (
@@ -300,8 +321,8 @@ def _fill(
         condition = conditions[k]
         logprobs = session(number).baseline
         if condition.vector is not None:
-            edit = _edit(operation, condition.vector, condition.strength * (1 - 2.0 * labels[rows]))
-            logprobs = session(number).run(dict.fromkeys(editor.layers, edit))
+            amounts = condition.strength * (1 - 2.0 * labels[rows])
+            logprobs = session(number).run(edits(condition.vector, amounts))
         what = f"{excerpt(condition.direction)} at strength {condition.strength}"
         # A NaN in p_true says that a cell is still to do, so it is written last.
         p_false[k, rows], p_true[k, rows] = np.exp(checked(logprobs, what)).T[::-1]
@@ -312,15 +333,3 @@ def _fill(
         for k in np.flatnonzero(np.isnan(p_true[:, rows]).any(axis=1)).tolist()
     ]
     run_steps("Intervening", steps, p_true.size, writer, show)
-
-
-def _edit(operation: str, vector: np.ndarray, amounts: np.ndarray) -> Edit:
-    directions, sizes = (on_devices(values.astype(np.float32)) for values in (vector, amounts))
-
-    def edit(states: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
-        direction = directions(states.device)
-        if operation == "add":
-            return states + sizes(states.device)[owners, None] * direction
-        return states - (states @ direction / (direction @ direction))[:, None] * direction
-
-    return edit

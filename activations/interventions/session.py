@@ -54,6 +54,8 @@ class _Pass:
 class Session:
     """Items that have been run unedited, and can be run again with edits of block outputs.
 
+    Given ``projections``, by layer, the edits are of those modules' inputs instead.
+
     Without a ``tree``, every run is of whole prompts, which is right for any decoder. With one,
     each item's prefix is computed once. An edit then runs only its suffix, from the first edited
     token on, through the blocks above the first edited layer.
@@ -66,7 +68,11 @@ class Session:
         layers: Sequence[int],
         items: Sequence[Item],
         tree: PrefixTree | None,
+        projections: Mapping[int, torch.nn.Module] | None = None,
     ) -> None:
+        self._projections = projections
+        # A block whose inside is edited must run, so the one below it is the last to be replayed.
+        self._below = 0 if projections is None else 1
         self._model, self._blocks, self._items = runner.model, blocks, items
         self._owners = np.repeat(np.arange(len(items)), [len(item.positions) for item in items])
         #: Each distinct sequence, after the number of its item.
@@ -85,7 +91,7 @@ class Session:
 
         #: By layer, the unedited (position, feature) states at the items' positions.
         self.states: dict[int, torch.Tensor] = {}
-        replayed = [blocks[layer] for layer in layers] if tree else []
+        replayed = [blocks[k - self._below] for k in layers if tree and k >= self._below]
         n_suffix_tokens = self._passes[0].batch.inputs["input_ids"].shape[1]
         keeping = {layer: partial(self._keep, layer) for layer in layers}
         with recording(replayed, n_suffix_tokens) as self._outputs:
@@ -94,8 +100,8 @@ class Session:
 
     def run(self, edits: Mapping[int, Edit]) -> np.ndarray:
         """Return (item, answer) log-probabilities. Each edit is told the item of every state."""
-        below = self._blocks[: min(edits) + 1]
-        with replaying(below if self._outputs else [], self._outputs.get(below[-1])):
+        below = self._blocks[: min(edits) + 1 - self._below] if self._outputs else []
+        with replaying(below, self._outputs[below[-1]] if below else None):
             return self._score(self._passes, edits, self._owners)
 
     def _grow(self, tree: PrefixTree) -> tuple[Batch, Batch]:
@@ -139,10 +145,12 @@ class Session:
         for one in passes:
             places, own_tags = on_devices(one.edited), on_devices(tags[one.slots])
             hooks = {
-                self._blocks[layer]: partial(_edit_at, edit, places, own_tags)
+                (self._projections or self._blocks)[layer]: partial(
+                    _edit_at, edit, places, own_tags
+                )
                 for layer, edit in edits.items()
             }
-            with hooked(hooks):
+            with hooked(hooks, inputs=self._projections is not None):
                 logits = logits_at(self._model, one.batch, one.scored)
             item, answer, place, token = one.targets.T
             np.add.at(totals, (item, answer), *to_host(token_logprobs(logits, place, token)))

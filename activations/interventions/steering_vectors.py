@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ import xarray as xr
 from ...core.cells import binary
 from ...core.errors import ProbestatsError, warn
 from ...core.files import PathLike
-from ...core.schema import UNLABELLED, fingerprint, table_of
+from ...core.schema import HEADS, N_HEADS, UNLABELLED, fingerprint, table_of
 from ...core.table import find_column
-from ...core.text.messages import excerpt, listing, spell_layers
+from ...core.text.messages import excerpt, listing, spell_heads, spell_layers
 from ...stores import load_directions, open_store
 from ...stores.io.directions import Directions, check_origin, was_trained_on
 from ...stores.io.save import check_activations
@@ -25,9 +25,15 @@ from ...stores.io.save import check_activations
 DirectionSources = Directions | Mapping[str, Directions | np.ndarray] | None
 
 
+Heads = Sequence[tuple[int, int]]
+
+
 @dataclass(frozen=True)
 class SteeringVector:
-    """A vector that points from false to true, with controls of the same length."""
+    """A vector that points from false to true, with controls of the same length.
+
+    For heads it has a part for each, side by side, and each part is scaled on its own.
+    """
 
     name: str
     vector: np.ndarray
@@ -41,6 +47,7 @@ def steering_vectors(
     store: xr.Dataset | PathLike | None,
     *,
     layer: int | None,
+    heads: Heads | None = None,
     origin: Mapping[str, Any],
     width: int,
     scored: pd.DataFrame,
@@ -55,10 +62,13 @@ def steering_vectors(
         raise ProbestatsError("Pass the store that the directions came from as store= (--store).")
     opened = store if isinstance(store, xr.Dataset) else open_store(store)
     check_activations(opened)
-    if opened.attrs.get("site") not in ("residual", "", None):
+    if heads:
+        width = _check_heads(opened, heads)
+    elif opened.attrs.get("site") not in ("residual", "", None):
         raise ProbestatsError(
             f"The store holds the site {opened.attrs['site']!r}, and edits are made to the "
-            "residual stream. Extract with site='residual'."
+            "residual stream. Extract with site='residual'; or for a store of heads, name "
+            "those to edit with heads= (--heads)."
         )
     check_origin(opened, origin, width)
     named = _named(sources)
@@ -66,12 +76,15 @@ def steering_vectors(
         raise ProbestatsError(
             f"controls names {listing(unknown)}; the directions are {listing(named)}."
         )
-    layer = _common_layer(named, opened, layer)
+    layer = None if heads else _common_layer(named, opened, layer)
+    # Each part is a layer, with the features of it that are edited.
+    size = width // opened.attrs[N_HEADS] if heads else width
+    parts = [(k, slice(head * size, (head + 1) * size)) for k, head in heads or [(layer or 0, 0)]]
     vectors = []
     for number, (name, source) in enumerate(named.items()):
         if isinstance(source, xr.Dataset):
             check_origin(source, origin, width)
-            direction, attributes = source["direction"].sel(layer=layer).to_numpy(), source.attrs
+            direction, attributes = _direction(source, name, layer, heads), source.attrs
             if was_trained_on(source, scored):
                 warn(
                     f"The direction {excerpt(name)} was trained on some of the statements that are "
@@ -79,21 +92,27 @@ def steering_vectors(
                 )
         else:
             direction, attributes = np.asarray(source, dtype=float), {}
-        if direction.shape != (width,) or not np.isfinite(direction).all() or not direction.any():
+        needed = size * len(parts)
+        if direction.shape != (needed,) or not np.isfinite(direction).all() or not direction.any():
             raise ProbestatsError(
-                f"The direction {excerpt(name)} must be {width} finite numbers, not all 0."
+                f"The direction {excerpt(name)} must be {needed} finite numbers, not all 0."
             )
-        gap, residuals = _classes(opened, layer, attributes, name)
-        vector = direction * (gap @ direction) / (direction @ direction)
+        classes = {k: _classes(opened, k, attributes, name) for k in dict(parts)}
+        scaled = [
+            own * (classes[k][0][at] @ own) / (own @ own or 1)
+            for own, (k, at) in zip(np.split(direction, len(parts)), parts, strict=True)
+        ]
+        vector, residuals = np.hstack(scaled), np.hstack([classes[k][1][:, at] for k, at in parts])
         how_many = int(controls.get(name, 0) if isinstance(controls, Mapping) else controls)
-        if how_many < 0 or not vector.any():
+        if how_many < 0 or not all(own.any() for own in scaled):
             raise ProbestatsError(
                 f"{excerpt(name)} needs 0 or more controls, and class means that differ along it."
             )
         rng = np.random.default_rng([seed, number])
-        drawn = rng.standard_normal((how_many, width if isotropic else len(residuals)))
+        drawn = rng.standard_normal((how_many, needed if isotropic else len(residuals)))
         drawn = drawn if isotropic else drawn @ residuals
-        drawn *= np.linalg.norm(vector) / np.linalg.norm(drawn, axis=1, keepdims=True)
+        for own, control in zip(scaled, np.split(drawn, len(parts), axis=1), strict=True):
+            control *= np.linalg.norm(own) / np.linalg.norm(control, axis=1, keepdims=True)
         identity = [
             name,
             direction.astype(np.float32),
@@ -103,6 +122,33 @@ def steering_vectors(
         ]
         vectors.append(SteeringVector(name, vector, drawn, identity))
     return vectors, layer
+
+
+def _check_heads(store: xr.Dataset, heads: Heads) -> int:
+    """Refuse heads that the store lacks, and return the width of all of a layer's."""
+    if store.attrs.get("site") != HEADS or N_HEADS not in store.attrs:
+        raise ProbestatsError("heads= needs a store of heads. Extract with site='heads'.")
+    layers, n_heads = store["layer"].to_numpy().tolist(), store.attrs[N_HEADS]
+    if unknown := [
+        f"{k}.{head}" for k, head in heads if k not in layers or not 0 <= head < n_heads
+    ]:
+        raise ProbestatsError(
+            f"The store has no head {listing(unknown)}. It has the heads 0 to {n_heads - 1} of "
+            f"the layers {spell_layers(layers)}."
+        )
+    return int(store.sizes["feature"])
+
+
+def _direction(source: xr.Dataset, name: str, layer: int | None, heads: Heads | None) -> np.ndarray:
+    """Return a probe's direction in a layer, or those of its heads side by side."""
+    places = [{"layer": k, "head": head} for k, head in heads] if heads else [{"layer": layer}]
+    try:
+        return np.concatenate([source["direction"].sel(place).to_numpy() for place in places])
+    except KeyError:
+        raise ProbestatsError(
+            f"The direction {excerpt(name)} lacks some of the {spell_heads(heads or ())}. Fit it "
+            "on the store of heads, in all their layers."
+        ) from None
 
 
 def _named(sources: Directions | Mapping[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from ... import statements
 from ...core.errors import ProbestatsError
 from ...core.schema import UNLABELLED
 from ...core.table import as_table, row_keys
+from ...core.text.conversations import has_conversations
 from ...core.text.messages import excerpt
 from ...statements.readers.load import Sources
 from ..runtime.models import Model
@@ -91,6 +92,11 @@ class TrueFalsePrompter:
 def labelled(sources: Sources) -> pd.DataFrame:
     """Return the distinct statements that have a label."""
     table = as_table(sources) if isinstance(sources, pd.DataFrame) else statements.load(sources)
+    if has_conversations(table):
+        raise ProbestatsError(
+            "The table holds conversations, and here the model is asked whether statements are "
+            "true. Give the claims as statements."
+        )
     keys = table[["dataset", "label"]].assign(key=row_keys(table))
     kept = (table["label"] != UNLABELLED) & ~keys.duplicated()
     table = table[kept]

@@ -16,11 +16,15 @@ Hook = Callable[[torch.Tensor], torch.Tensor | None]
 
 
 @contextmanager
-def hooked(hooks: Mapping[torch.nn.Module, Hook]) -> Iterator[None]:
-    """Pass each module's hidden states to its hook."""
+def hooked(hooks: Mapping[torch.nn.Module, Hook], *, inputs: bool = False) -> Iterator[None]:
+    """Pass each module's hidden states to its hook: its output, or else its ``inputs``."""
     with ExitStack() as stack:
         for module, hook in hooks.items():
-            stack.enter_context(module.register_forward_hook(partial(_apply, hook)))
+            if inputs:
+                handle = module.register_forward_pre_hook(partial(_apply, hook, None))
+            else:
+                handle = module.register_forward_hook(partial(_apply, hook))
+            stack.enter_context(handle)
         yield
 
 
@@ -77,7 +81,7 @@ def overriding(forwards: Mapping[torch.nn.Module, Callable[..., Any]]) -> Iterat
                 vars(module)["forward"] = earlier
 
 
-def _apply(hook: Hook, _module: torch.nn.Module, _inputs: Any, output: Any) -> Any:
+def _apply(hook: Hook, _module: Any, _inputs: Any, output: Any) -> Any:
     """Apply a hook to an output, which is the hidden states or a tuple that begins with them."""
     if isinstance(output, torch.Tensor):
         return hook(output)

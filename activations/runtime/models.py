@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -69,7 +70,7 @@ class Model:
         device: torch.device = next(self.network.get_input_embeddings().parameters()).device
         return torch.device("cpu") if device.type == "meta" else device
 
-    @property
+    @cached_property
     def context(self) -> int:
         """The most tokens that the network reads."""
         for name in ("max_position_embeddings", "max_seq_len"):
@@ -87,7 +88,7 @@ class Model:
         name, rope = "original_max_position_embeddings", getattr(self.config, "rope_parameters", {})
         return int(getattr(self.config, name, None) or (rope or {}).get(name) or self.context)
 
-    @property
+    @cached_property
     def n_embeddings(self) -> int:
         """The number of token ids that the network reads, which the tokenizer's may exceed."""
         return int(self.network.get_input_embeddings().weight.shape[0])

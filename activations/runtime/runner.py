@@ -32,7 +32,7 @@ class _OutOfMemory(ProbestatsError):
 
 @dataclass(frozen=True)
 class Reading:
-    """What a run gave: log-probabilities or NaN, and any (statement, layer, feature) states."""
+    """What a run gave: log-probabilities or NaN, and any (row, layer, feature) states."""
 
     logprob: np.ndarray
     activations: np.ndarray = field(default_factory=lambda: np.empty((0, 0, 0)))
@@ -66,11 +66,11 @@ class Runner:
     def each(
         self,
         work: Callable[[Batch], T],
-        sequences: Sequence[Sequence[int]],
+        sequences: Sequence[Sequence[int]] | Mapping[int, Sequence[int]],
         cached: PrefixTree | None = None,
     ) -> Iterator[tuple[Batch, T]]:
         """Do ``work`` on each of the `batches`. If memory runs out, the rest go in smaller ones."""
-        left = dict(enumerate(sequences))
+        left = dict(sequences if isinstance(sequences, Mapping) else enumerate(sequences))
         while left:
             computed = cached.nodes if cached else set()
             with self._shrinking():

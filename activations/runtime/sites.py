@@ -1,4 +1,4 @@
-"""Find the modules whose outputs are the residual stream, attention and MLP of each block."""
+"""Find the modules that give the residual stream, attention, heads and MLP of each block."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ...core.errors import ProbestatsError, check_choice
+from ...core.schema import HEADS
 from ...core.text.messages import listing
 from .models import Model
 
@@ -22,6 +23,12 @@ _PATHS = {
     "mlp": (
         *("mlp.dense_4h_to_h", "ffn.down_proj", "output.dense", "layer.1.DenseReluDense"),
         *("fc2", "mlp", "feed_forward", "block_sparse_moe", "ffn"),
+    ),
+    # The attention's output projection. Its input is read, which has the heads side by side.
+    HEADS: (
+        *("self_attn.o_proj", "self_attn.out_proj", "self_attn.dense", "self_attention.dense"),
+        *("attn.c_proj", "attn.out_proj", "attn.attention.out_proj", "attention.dense"),
+        *("attention.output.dense", "attention.out_lin", "layer.0.SelfAttention.o", "attn.Wo"),
     ),
 }
 #: Where one of these stands beside the path that was found, the block adds up several MLPs.
@@ -73,7 +80,7 @@ def check_site(site: str, module: str | None) -> None:
 def site_modules(
     blocks: list[torch.nn.Module], layers: list[int], site: str, module: str | None = None
 ) -> dict[int, torch.nn.Module]:
-    """Return, for each layer, the module whose output is ``site`` or that lies at ``module``."""
+    """Return, for each layer, the module that gives ``site`` or that lies at ``module``."""
     modules = {}
     for layer in layers:
         children = dict(blocks[layer].named_modules())
@@ -90,3 +97,14 @@ def site_modules(
             )
         modules[layer] = children[path]
     return modules
+
+
+def count_heads(model: Model, width: int) -> int:
+    """Return the number of attention heads that lie side by side in so many features."""
+    n_heads = getattr(model.config, "num_attention_heads", None)
+    if not isinstance(n_heads, int) or width % n_heads:
+        raise ProbestatsError(
+            f"The configuration of {model.name} does not say how {width} features divide into "
+            "attention heads. Use site='attention'."
+        )
+    return n_heads

@@ -68,6 +68,8 @@ class PrefixTree:
         self._children: dict[tuple[int, int, int | None], int] = {}
         self._tokens: dict[int, int] = {}
         self._free: list[int] = []
+        #: By row, the first position whose outputs are needed, if that is not only the last.
+        self.needed_from: dict[int, int] = {}
 
     @property
     def nodes(self) -> set[int]:
@@ -138,14 +140,16 @@ class PrefixTree:
                 ids = sequences[queue[-1]]
                 known = self.find(ids)
                 missing = ids[len(known) :]
-                # Logits are not cached, so a last token that an earlier pass ran is run again.
-                n_running = len(running) + (len(missing) or known[-1] not in running)
+                # Outputs are not cached, so a needed token that an earlier pass ran is run again.
+                first = min(len(known), self.needed_from.get(queue[-1], len(ids) - 1))
+                again = [node for node in known[first:] if node not in running]
+                n_running = len(running) + len(again) + len(missing)
                 # GPT-2 and GPT-J size their causal buffer by the context, so a pass must fit in it.
                 n_attended = len(attended.union(known)) + len(missing)
                 if paths and (n_running > tokens or n_attended > context):
                     break
                 path = paths[queue.pop()] = self.extend(known, missing)
-                running |= dict.fromkeys(path[len(known) :] or path[-1:])
+                running |= dict.fromkeys(path[first:])
                 attended.update(path)
             yield self.batch(paths, list(running))
             if self._storage is None:

@@ -49,7 +49,7 @@ def test_shared_runs_equal_full_prompts_with_plain_hooks(family, prepare, monkey
     roomy = {"sliding_window": 90} if "sliding_window" in tiny.FAMILIES[family] else {}
     model, _, probe, intervene = prepare(family, **roomy)
     trees, start = [], Session.__init__
-    monkeypatch.setattr(Session, "__init__", lambda *a: (trees.append(a[-1]), start(*a))[1])
+    monkeypatch.setattr(Session, "__init__", lambda *a: (trees.append(a[5]), start(*a))[1])
     # " TRUE" is several tokens here, and " False" is one.
     rows = intervene(answers=["TRUE", "False"], batch_tokens=100).to_dataframe()
     assert (trees[-1] is not None) == (family in tiny.SHARING)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from probestats import statements
-from probestats.activations.interventions import intervene as intervening
+from probestats.activations.interventions import edits
 from probestats.stores import ProbestatsWarning
 
 
@@ -13,8 +13,8 @@ from probestats.stores import ProbestatsWarning
 def steer(prepare, monkeypatch):
     """Return a store, its gap in class means, and a function that lists a run's vectors."""
     _, store, probe, intervene = prepare()
-    vectors, edit = [], intervening._edit
-    monkeypatch.setattr(intervening, "_edit", lambda o, v, a: (vectors.append(v), edit(o, v, a))[1])
+    vectors, edit = [], edits._edit
+    monkeypatch.setattr(edits, "_edit", lambda o, v, a: (vectors.append(v[0]), edit(o, v, a))[1])
 
     def run(**options):
         outcomes = intervene(strengths=[1], table=statements.load("sp_en_trans").head(1), **options)

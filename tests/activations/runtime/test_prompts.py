@@ -86,8 +86,8 @@ def test_a_field_that_nothing_fills_is_refused(extract):
 @pytest.mark.parametrize("write", [json.dumps, repr, lambda chat: json.dumps({"messages": chat})])
 def test_chat_messages_are_never_sent_as_their_json(write, extract):
     table = pd.DataFrame({"text": [write([{"role": "user", "content": "Hi"}])]})
-    with pytest.raises(ProbestatsError, match="list of chat messages"):
-        extract(tiny.model("llama"), table=table, chat=True)
+    store = extract(tiny.model("llama"), table=table, token="all", span="user")
+    assert "".join(store["token_text"].values).strip() == "Hi"
 
 
 def test_other_json_is_an_ordinary_text(extract):

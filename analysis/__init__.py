@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .knowledge.p_ik import p_ik
     from .knowledge.p_ik_alignment import p_ik_alignment
     from .knowledge.self_knowledge import self_knowledge
+    from .monitoring.monitor import monitor
     from .probes.apply_probe import apply_probe
     from .probes.compare import compare
     from .probes.erase import erase
@@ -53,6 +54,7 @@ __all__ = [
     "effects",
     "erase",
     "few_shot",
+    "monitor",
     "p_ik",
     "p_ik_alignment",
     "pca",

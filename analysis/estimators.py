@@ -47,6 +47,8 @@ class Design:
     datasets: np.ndarray
     negated: np.ndarray | None = None
     pairs: np.ndarray | None = None
+    #: How much each row counts, where rows are tokens. By default all count alike.
+    weights: np.ndarray | None = None
 
 
 class LinearProbe(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -292,7 +294,7 @@ class LogisticProbe(LinearProbe):
     def _learner(self, x: np.ndarray, design: Design) -> Learner:
         if self.penalty is not None and not self.penalty > 0:
             raise ProbestatsError(f"penalty must be positive: got {self.penalty}.")
-        return Logistic(x, design.splits, self.penalty)
+        return Logistic(x, design.splits, self.penalty, design.weights)
 
 
 class CCSProbe(LinearProbe):

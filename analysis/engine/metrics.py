@@ -88,11 +88,17 @@ def score_metrics(
 
 
 def score_differences(
-    first: Sequence[dict[str, Score]], second: Sequence[dict[str, Score]], metric: str, level: float
+    first: Sequence[dict[str, Score]],
+    second: Sequence[dict[str, Score]],
+    metric: str,
+    level: float,
+    *,
+    fitted: bool = True,
 ) -> dict[str, np.ndarray]:
     """Return paired differences with their intervals and tests, adjusted over the pairs."""
     pairs = zip(first, second, strict=True)
-    return with_tests([Difference(a[metric], b[metric]).tested(level) for a, b in pairs])
+    gaps = (Difference(a[metric], b[metric], fitted=fitted) for a, b in pairs)
+    return with_tests([gap.tested(level) for gap in gaps])
 
 
 def minus(names: list[str]) -> list[str]:

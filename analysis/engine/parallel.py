@@ -160,9 +160,8 @@ def check_memory(memory: float | None) -> None:
 def _run_layer(function: Callable[[Any], _T], job: LayerJob, layer: int) -> _T:
     activations, memory, needed = job.activations, job.memory, job.needed_bytes
     if job.footprint.streams and needed > budget(memory):
-        width = int(budget(memory) / _STRIPS_HELD / (8 * len(activations.rows)))
         try:
-            return function(activations.stream(layer, max(width, _LEAST_STRIP)))
+            return function(activations.stream(layer, strip_width(len(activations.rows), memory)))
         except OSError as error:
             if error.errno != errno.ENOSPC:
                 raise
@@ -181,6 +180,11 @@ def _run_layer(function: Callable[[Any], _T], job: LayerJob, layer: int) -> _T:
             "Mass-mean probes, PCA and cosines without whitening have no such limit."
         )
     return function(activations.load(layer))
+
+
+def strip_width(n_rows: int, memory: float | None) -> int:
+    """Count the features of a streamed layer that are worked on at once."""
+    return max(int(budget(memory) / _STRIPS_HELD / (8 * n_rows)), _LEAST_STRIP)
 
 
 def budget(memory: float | None) -> float:

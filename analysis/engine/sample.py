@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from ...core.errors import ProbestatsError, warn
 from ...core.result import COMMON_NAMES, Provenance
 from ...core.schema import CORE_COLUMNS, IDENTITY, fingerprint
 from ...core.table import free_name, with_commas
+from ...core.text.conversations import IS_CONVERSATION, MESSAGES, has_conversations
 from ...core.text.messages import listing, spell_layers
 from ..kernels.inference.resampling import Splits, cross_validation
 from ..kernels.inference.scores import Scorer
@@ -165,6 +166,9 @@ class StoreSample(Sample):
     #: None in an analysis that has no such option.
     center: str | None
 
+    #: What a probe is tried on, one after another, and its tests are adjusted over.
+    searched: ClassVar[str] = "layers"
+
     @property
     def layers(self) -> list[int]:
         """The selected layers' numbers."""
@@ -186,6 +190,15 @@ class StoreSample(Sample):
             shown = free_name(name, {*used, *self.table}) if name in used else name
             coords[shown] = ("statement", self.table[name].to_numpy())
         return coords
+
+    def scored_coords(self) -> dict[str, Any]:
+        """Return the coordinates by which other analyses take up a result's scores of rows."""
+        chats = (MESSAGES, IS_CONVERSATION) if has_conversations(self.table) else ()
+        return self.statement_coords() | {
+            **{name: ("statement", self.table[name].to_numpy()) for name in chats},
+            "target": ("statement", self.y),
+            "unit_code": (("statement", "slot"), self.units.codes),
+        }
 
     def _fingerprint(self) -> str:
         return fingerprint(self.activations.store)

@@ -37,9 +37,13 @@ def select(
     target: str | None = None,
     center: str | None = None,
     complete: Sequence[str] = (),
+    tokens: bool = False,
 ) -> StoreSample:
-    """Choose rows and layers, leaving out rows without the ``target`` or a ``complete`` column."""
-    opened = as_store(store)
+    """Choose rows and layers, leaving out rows without the ``target`` or a ``complete`` column.
+
+    A store of ``tokens`` is refused unless the analysis says that it takes one.
+    """
+    opened = as_store(store, tokens=tokens)
     check_level(confidence_level)
     if center is not None:
         check_choice("center", center, ("train", "dataset"))
@@ -126,14 +130,14 @@ def _without_gaps(
     return keep, caveats
 
 
-def as_store(store: Store) -> xr.Dataset:
+def as_store(store: Store, *, tokens: bool = False) -> xr.Dataset:
     """Open a path, and refuse what is not a finished store of activations."""
     opened = open_store(store) if isinstance(store, str | os.PathLike) else store
     if not isinstance(opened, xr.Dataset):
         raise ProbestatsError(
             f"A {type(opened).__name__} is not a store. Wrap arrays with stores.from_arrays()."
         )
-    check_activations(opened)
+    check_activations(opened, tokens=tokens)
     check_complete(opened)
     return opened
 

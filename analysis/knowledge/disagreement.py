@@ -152,6 +152,8 @@ def _scores(probe: xr.Dataset, layer: int | None) -> np.ndarray:
     layers = np.atleast_1d(probe["layer"]).tolist()
     if layer is None and "best_layer_score" in probe:
         return probe["best_layer_score"].to_numpy()
+    if probe.sizes.get("head", 1) > 1:
+        raise ProbestatsError("This probe has heads. Select one, or leave layer= out for the best.")
     if layer is not None and layer not in layers:
         raise ProbestatsError(f"The probe has only the layers {spell_layers(layers)}.")
     position = 0 if layer is None else layers.index(layer)

@@ -11,17 +11,26 @@ import xarray as xr
 from ...core.cells import as_text
 from ...core.errors import ProbestatsError
 from ...core.result import make_result
-from ...core.schema import UNLABELLED
+from ...core.schema import UNLABELLED, json_attributes
 from ...core.text.messages import excerpt, listing, spell_layers
 from ...stores import load_directions
-from ...stores.io.directions import Directions, check_origin, was_trained_on
+from ...stores.format.ragged import Ragged
+from ...stores.io.directions import OF_PROBE, READING, Directions, check_origin, was_trained_on
 from ..engine.checks import FEW_GROUPS, require_classes
 from ..engine.metrics import score_metrics
 from ..engine.options import Layers, Names, Store, fill_docstring
-from ..engine.sample import Sample
+from ..engine.sample import Sample, StoreSample
 from ..engine.select import as_store, select
 from ..engine.target import Target
 from ..kernels.inference.scores import Score
+from .token_scores import caution_about_tokens, pooling_rule, reader, used_tokens, with_token_scores
+
+#: Caveats about the accuracy alone, which a monitor does not use.
+NO_ACCURACY = "has too few labels of both classes for an accuracy."
+OTHER_ZERO = (
+    "The probe was fitted to other tokens, or under another pooling rule, so 0 need not divide the "
+    "classes here. Go by the AUROC, and set a threshold with monitor."
+)
 
 
 @fill_docstring
@@ -30,6 +39,7 @@ def apply_probe(
     store: Store,
     *,
     target: str | None = None,
+    pool: str | None = None,
     datasets: Names = None,
     layers: Layers = None,
     groups: Names = "group",
@@ -44,9 +54,14 @@ def apply_probe(
     probe
         A result of `probe`, saved or not, or a safetensors file of directions. One from another
         model, site or width is refused.
-    {store}
+    store
+        A store of activations or of tokens, or the path or URL of one. Any probe scores tokens,
+        also one that was fitted to bare statements.
     target
         The column to score against; by default the one that the probe was fitted to.
+    pool
+        For tokens: how their scores become a row's. "mean", "max", "min" or "last"; by default the
+        rule that the probe carries, or else the mean.
     {datasets}
     layers
         The numbers of the layers to use; by default all that the probe and the store both have.
@@ -56,7 +71,8 @@ def apply_probe(
     -------
     xarray.Dataset
         ``score(statement, layer)``, and for each data set (``test``) its accuracy, balanced
-        accuracy and AUROC, which are NaN where it lacks labels of both classes.
+        accuracy and AUROC, which are NaN where it lacks labels of both classes. Tokens add
+        ``token_score``. A probe that carries a monitor's ``threshold`` adds ``flagged``.
 
     Examples
     --------
@@ -73,41 +89,122 @@ def apply_probe(
     1     14      0.91    0.81     0.96
     2     20      1.00    0.81     1.00
     """
-    directions, opened = load_directions(probe), as_store(store)
+    directions, opened = load_directions(probe), as_store(store, tokens=True)
     check_origin(directions, opened.attrs, opened.sizes["feature"])
     fitted = directions.attrs.get("parameters", {})
     known = directions["layer"].to_numpy().tolist()
     common = [layer for layer in known if layer in opened["layer"]]
     layers = (common or known) if layers is None else layers
-    sample = select(opened, datasets, layers, groups, confidence_level, center=fitted.get("center"))
+    rule = directions.attrs.get("monitor", {})
+    pool = pooling_rule(opened, pool, rule.get("pool") or fitted.get("pool") or "mean")
+    options: dict[str, Any] = {"center": fitted.get("center"), "tokens": True}
+    sample = select(opened, datasets, layers, groups, confidence_level, **options)
     if not set(sample.layers) <= set(known):
         raise ProbestatsError(f"The probe has only the layers {spell_layers(known)}.")
     sample = sample.with_target(_target(sample, target, fitted))
-    for key in ("token", "span", "template", "chat_template"):
-        own, other = directions.attrs.get(key), opened.attrs.get(key)
-        if own and other and own != other:
-            sample.caution(f"The probe was fitted with another {key}: {excerpt(own)}.")
+    _note_differences(sample, directions, pool)
     if was_trained_on(directions, sample.table):
         sample.caution("The probe was trained on groups that are scored here, which flatters it.")
     if fitted.get("center") == "dataset":
         _check_centring(sample)
 
-    def score(layer: int) -> np.ndarray:
-        chosen = directions.sel(layer=layer)
-        x = sample.activations.load(layer)
-        return np.asarray(x @ chosen["direction"].to_numpy() + chosen["intercept"].item())
-
-    scores = np.array([score(layer) for layer in sample.layers])
+    directions = directions.sel(layer=sample.layers)
+    searched = [str(dim) for dim in directions["intercept"].dims]
+    if pool is None:
+        scores = np.array([_scores(sample, directions.sel(layer=k)) for k in sample.layers])
+    else:
+        tokens = used_tokens(sample)
+        by_token = _token_scores(sample, directions, tokens)
+        scores = np.array([tokens.pool(own, pool) for own in by_token], dtype=float)
     tests = {name: sample.mask(name) & sample.target.labelled for name in sample.datasets}
-    by_test = [_scored(sample, name, rows, scores) for name, rows in tests.items()]
-    by_layer = list(zip(*by_test, strict=True))
-    metrics = score_metrics(sample, by_layer, "this fitted probe, on new groups")
-    coords = sample.statement_coords() | sample.sizes("test", tests.values())
-    dims = {"layer": sample.layers, "test": sample.datasets}
-    extras = {"score": (("statement", "layer"), scores.T)}
-    return make_result(
-        "apply_probe", metrics, dims, sample.provenance(coords, probe=fitted), extras
+    flat = scores.reshape(-1, len(sample.table))
+    cells = np.empty((len(flat), len(tests)), dtype=object)
+    for number, (name, rows) in enumerate(tests.items()):
+        cells[:, number] = _scored(sample, name, rows, flat)
+    cells = cells.reshape(*scores.shape[:-1], len(tests))
+    metrics = score_metrics(sample, cells, "this fitted probe, on new groups")
+    coords = sample.scored_coords() | sample.sizes("test", tests.values())
+    dims = {dim: directions[dim].to_numpy().tolist() for dim in searched}
+    extras: dict[str, Any] = {"score": (("statement", *searched), np.moveaxis(scores, -1, 0))}
+    extras |= {name: directions[name].variable for name in ("direction", "intercept")}
+    if "threshold" in directions:
+        extras |= _flags(sample, directions, scores, pool)
+    provenance = sample.provenance(coords, probe=fitted, **({"pool": pool} if pool else {}))
+    result = make_result(
+        "apply_probe", metrics, dims | {"test": sample.datasets}, provenance, extras
     )
+    own = {
+        key: value
+        for key, value in directions.attrs.items()
+        if key != "monitor" or "flagged" in extras
+    }
+    result = result.assign_attrs({OF_PROBE: json_attributes(own)})
+    return result if pool is None else with_token_scores(result, sample, tokens, by_token)
+
+
+def _note_differences(sample: StoreSample, directions: xr.Dataset, pool: str | None) -> None:
+    """Say how the probe's own rows were read, where that differs from how these are."""
+    differing = [
+        key
+        for key in READING
+        if (own := directions.attrs.get(key)) and (other := sample.origin.get(key)) and own != other
+    ]
+    if pool is None:
+        for key in differing:
+            own = excerpt(directions.attrs[key])
+            sample.caution(f"The probe was fitted with another {key}: {own}.")
+    elif differing or pool != directions.attrs.get("parameters", {}).get("pool"):
+        sample.note(OTHER_ZERO)
+
+
+def _scores(sample: StoreSample, probe: xr.Dataset) -> np.ndarray:
+    """Return the (..., row) scores of one layer's probe, or of those of its heads."""
+    x, direction = sample.activations.load(probe["layer"].item()), probe["direction"].to_numpy()
+    if "head" not in probe.dims:
+        return np.asarray(x @ direction + probe["intercept"].item())
+    heads = x.reshape(len(x), -1, direction.shape[1])[:, probe["head"].to_numpy()]
+    return np.asarray((np.vecdot(heads, direction) + probe["intercept"].to_numpy()).T)
+
+
+def _token_scores(sample: StoreSample, probes: xr.Dataset, tokens: Ragged) -> list[np.ndarray]:
+    """Return the scores of the tokens in each layer."""
+    if "head" in probes.dims:
+        raise ProbestatsError("A probe on heads cannot score a store of tokens.")
+    by_layer, massive = [], []
+    for number in sample.layers:
+        probe, layer = (
+            probes.sel(layer=number),
+            reader(sample.activations.store, tokens, number, None),
+        )
+        direction = probe["direction"].to_numpy().astype(float)
+        blocks = [(x @ direction, np.sqrt(np.vecdot(x, x))) for _, x in layer.blocks()]
+        scores, norms = map(np.concatenate, zip(*blocks, strict=True))
+        if sample.center == "dataset":
+            codes = sample.dataset_codes
+            means = np.bincount(codes, tokens.pool(scores, "mean")) / np.bincount(codes)
+            scores -= means[codes[tokens.owners]]
+        # Rounded as the result keeps them, so that pooling them again gives the same scores.
+        by_layer.append((scores + probe["intercept"].item()).astype(np.float32))
+        massive.append(layer.massive(norms))
+    caution_about_tokens(sample, massive)
+    return by_layer
+
+
+def _flags(
+    sample: StoreSample, probes: xr.Dataset, scores: np.ndarray, pool: str | None
+) -> dict[str, Any]:
+    """Flag the rows whose (..., row) scores are beyond the threshold that the probe carries."""
+    rule, threshold = probes.attrs["monitor"], probes["threshold"]
+    for key, here in {"pool": pool, **{key: sample.origin.get(key) for key in READING}}.items():
+        if here != rule.get(key):
+            sample.caution(
+                f"The probe's threshold was set with the {key} {excerpt(rule.get(key))}, and does "
+                f"not hold for {excerpt(here)}, so no row is flagged."
+            )
+            return {}
+    beyond = np.moveaxis(scores, -1, 0) - threshold.to_numpy()
+    flagged = beyond > 0 if rule["flags"] == "above" else beyond < 0
+    return {"threshold": threshold.variable, "flagged": (("statement", *threshold.dims), flagged)}
 
 
 def _scored(
@@ -117,7 +214,7 @@ def _scored(
     try:
         require_classes(sample, excerpt(dataset), rows)
     except ProbestatsError:
-        sample.note(f"{excerpt(dataset)} has too few labels of both classes for an accuracy.")
+        sample.note(f"{excerpt(dataset)} {NO_ACCURACY}")
         return [{}] * len(scores)
     return list(map(sample.scorer(rows), scores[:, rows]))
 

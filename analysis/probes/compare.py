@@ -10,10 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from ...core.errors import ProbestatsError
-from ...core.result import Metric, Provenance, check_result, make_result
-from ...core.schema import table_of
+from ...core.result import Metric, Provenance, check_result, kept_all, make_result, rows_of_tests
+from ...core.schema import UNLABELLED, table_of
 from ...core.table import row_keys
 from ...core.text.messages import excerpt, spell_layers
+from ..engine.checks import LEAST_IN_CLASS
 from ..engine.metrics import FOLD_PROBES, PAIRED, score_differences
 from ..engine.options import check_level, fill_docstring
 from ..kernels.inference.scores import METRICS, Scorer
@@ -31,16 +32,17 @@ def compare(
     layers: str | Iterable[int | Sequence[int]] | None = None,
     confidence_level: float = 0.95,
 ) -> xr.Dataset:
-    """Test the difference between two results of `probe` on the same statements.
+    """Test the difference between two results of `probe`, or `apply_probe`, on the same rows.
 
-    They may differ in method, or come from the stores of two models. The estimand is first minus
-    second, for the cross-validated probes as fitted, on new groups. Statements are matched by
+    They may differ in method or pooling rule, or come from the stores of two models. The estimand
+    is first minus second, for the probes as fitted, on new groups. Statements are matched by
     data set and text, so their order does not matter.
 
     Parameters
     ----------
     first, second
-        Results of `probe` with the same statements, target and groups.
+        Results with the same statements, target and groups. Those of `apply_probe` are compared
+        on all their labelled rows together.
     layers
         Layer numbers, or (first's, second's) pairs; or "best" for each side's nested best layer,
         which the result shows as layer -1. By default every layer if both sides have the same
@@ -69,7 +71,8 @@ def compare(
     2              auroc     -0.06   -0.17     0.03
     """
     check_level(confidence_level)
-    first, second = check_result(first, "probe"), check_result(second, "probe")
+    fitted = check_result(first).attrs.get("analysis") != "apply_probe"
+    first, second = (_labelled(side, fitted) for side in (first, second))
     second = second.isel(statement=_matching_rows(first, second))
     y, units = first["target"].to_numpy(), Units(first["unit_code"].to_numpy())
     pairs = _layer_pairs(first, second, layers)
@@ -80,11 +83,11 @@ def compare(
     metrics = {
         name: Metric(
             {
-                **score_differences(scores[0], scores[1], name, confidence_level),
+                **score_differences(scores[0], scores[1], name, confidence_level, fitted=fitted),
                 "first": [one[name].value for one in scores[0]],
                 "second": [one[name].value for one in scores[1]],
             },
-            f"first minus second, for {FOLD_PROBES}",
+            f"first minus second, for {FOLD_PROBES if fitted else 'these probes, on new groups'}",
             PAIRED,
             f"the two probes have the same {name} (Holm over layers)",
             null_value=0,
@@ -96,16 +99,34 @@ def compare(
         for name, side in (("first", first), ("second", second))
     }
     provenance = Provenance(
-        {"datasets": first.attrs["datasets"]},
+        {"datasets": list(dict.fromkeys(first["dataset"].to_numpy().tolist()))},
         {**sides, "confidence_level": confidence_level},
         [*first.attrs["caveats"], *second.attrs["caveats"]],
         {
             "layer_second": ("layer", [pair[1] for pair in pairs]),
             "confidence_level": confidence_level,
-            **{name: first[name].item() for name in ("unit", "n_groups", "n_statements")},
+            "unit": first["unit"].item(),
+            "n_groups": units.n_units,
+            "n_statements": units.n_rows,
         },
     )
     return make_result("compare", metrics, {"layer": [pair[0] for pair in pairs]}, provenance)
+
+
+def _labelled(side: xr.Dataset, fitted: bool) -> xr.Dataset:
+    """Return a side's rows that can be scored."""
+    check_result(side, "probe" if fitted else "apply_probe")
+    if "unit_code" not in side.coords or (not fitted and "head" in side.dims):
+        raise ProbestatsError("Run apply_probe again, and of several heads select one.")
+    side = rows_of_tests(side)
+    side = side.isel(statement=side["target"].to_numpy() != UNLABELLED)
+    units, y = (
+        Units(side["unit_code"].to_numpy()) if side.sizes["statement"] else None,
+        side["target"].to_numpy(),
+    )
+    if units is None or min(units.count(y == value) for value in (0, 1)) < LEAST_IN_CLASS:
+        raise ProbestatsError(f"A comparison needs each class in at least {LEAST_IN_CLASS} groups.")
+    return side
 
 
 def _matching_rows(first: xr.Dataset, second: xr.Dataset) -> np.ndarray:
@@ -134,11 +155,18 @@ def _layer_pairs(
     first: xr.Dataset, second: xr.Dataset, layers: str | Iterable[int | Sequence[int]] | None
 ) -> list[tuple[int, int]]:
     own, other = (np.atleast_1d(side["layer"]).tolist() for side in (first, second))
+    by_head = ["head" in side.dims for side in (first, second)]
     if layers is None:
         alike = own == other and first.attrs.get("n_blocks") == second.attrs.get("n_blocks")
-        layers = own if alike else "best"
+        layers = own if alike and not any(by_head) else "best"
     if isinstance(layers, str) and layers == "best":
-        return [(BEST if len(own) > 1 else own[0], BEST if len(other) > 1 else other[0])]
+        sides = zip((own, other), by_head, strict=True)
+        best = [BEST if len(known) > 1 or heads else known[0] for known, heads in sides]
+        if BEST in best and "best_layer_score" not in (first, second)[best.index(BEST)]:
+            raise ProbestatsError("Applied probes have no nested best layer. Name the layers.")
+        return [(best[0], best[1])]
+    if any(by_head):
+        raise ProbestatsError("Select one head of each result, or compare layers='best'.")
     entries = list(layers) if isinstance(layers, Iterable) else [layers]
     pairs: list[tuple[Any, ...]] = [
         tuple(np.ravel(entry)) if np.ndim(entry) else (entry, entry) for entry in entries
@@ -155,6 +183,11 @@ def _layer_pairs(
 
 def _scores(result: xr.Dataset, layer: int) -> np.ndarray:
     if layer == BEST:
+        if not kept_all(result, "layer", "head"):
+            raise ProbestatsError(
+                "The best layer or head was chosen among all of them, and this result is a "
+                "selection. Compare the whole result, or probe only those layers."
+            )
         return result["best_layer_score"].to_numpy()
     return (
         result["score"].sel(layer=layer) if "layer" in result.dims else result["score"]

@@ -19,6 +19,7 @@ from .. import estimators
 from ..engine.parallel import FACTORISING, STREAMING, Footprint
 from ..engine.sample import StoreSample
 from ..estimators import FAULTS, Design, LinearProbe
+from ..kernels.inference.resampling import Splits
 from ..kernels.learners.base import Learner
 from ..kernels.learners.sklearn_adapter import ForeignEstimator
 from ..kernels.learners.standardized import Standardized
@@ -86,6 +87,12 @@ class Method:
         """Return a function from the activations of ``rows`` (by default all) to a learner."""
         make = self._bind(sample, np.ones(len(sample.y), dtype=bool) if rows is None else rows)
         return partial(Standardized, make=make) if self.standardize else make
+
+    def on_tokens(self, x: Any, splits: Splits, weights: np.ndarray) -> Learner:
+        """Return the learner of tokens, or of their means, which count by their ``weights``."""
+        design = Design(splits, np.zeros(len(weights), dtype=int), weights=weights)
+        make: Callable[[Any], Learner] = partial(self.estimator._learner, design=design)
+        return Standardized(x, make) if self.standardize else make(x)
 
     def _bind(self, sample: StoreSample, rows: np.ndarray) -> Callable[[Any], Learner]:
         splits, datasets = sample.splits.within(rows), sample.dataset_codes[rows]

@@ -61,13 +61,19 @@ def tied_for_best(
     influence = np.stack([score.influence for score in scores])
     draws = _correlated_normals(influence, rng)
     tied, one_sided = np.ones(len(scores), dtype=bool), max(2 * confidence_level - 1, 0)
+    ranked = sorted(scores, key=lambda score: -score.value)
+    # Stricter than Bonferroni's level, and so than any that the draws give.
+    surely = 1 - (1 - confidence_level) / (4 * len(scores))
     for layer, score in enumerate(scores):
+        if Difference(ranked[0], score).interval(surely)[0] > 0:
+            tied[layer] = False
+            continue
         spreads = np.linalg.norm(influence - influence[layer], axis=1)
         largest = ((draws - draws[:, [layer]]) / np.where(spreads > 1e-12, spreads, np.inf)).max(
             axis=1
         )
         level = max(2 * special.ndtr(np.quantile(largest, confidence_level)) - 1, one_sided)
-        better = (other for other in scores if other.value > score.value)
+        better = (other for other in ranked if other.value > score.value)
         tied[layer] = all(Difference(other, score).interval(level)[0] <= 0 for other in better)
     return tied
 

@@ -30,9 +30,17 @@ class Logistic(WholeLearner):
     Fits are made on principal axes. That is only a change of basis, so it leaks nothing.
     """
 
-    def __init__(self, x: np.ndarray, splits: Splits, penalty: float | None = None) -> None:
+    def __init__(
+        self,
+        x: np.ndarray,
+        splits: Splits,
+        penalty: float | None = None,
+        weights: np.ndarray | None = None,
+    ) -> None:
         super().__init__(x, splits)
         self._penalty = penalty
+        #: How much each row counts in `fit`, which is all that is asked of a probe on tokens.
+        self._counts = 1 if weights is None else weights
         centred = x - self.origin
         self._scale = float(np.sqrt(np.vecdot(centred, centred).mean())) or 1.0
         centred /= self._scale
@@ -51,7 +59,7 @@ class Logistic(WholeLearner):
             relative = np.full(len(masks), self._penalty)
             start = np.zeros((len(masks), self._z.shape[1]))
         penalties = relative * self._variances(masks)
-        weights, ridge = _balanced(y, masks), self._ridge(penalties)
+        weights, ridge = _balanced(y, masks * self._counts), self._ridge(penalties)
         solution = solve_logistic(self._z, y, weights, ridge, start, tolerance=1e-9)
         return self._fits(solution, penalty=penalties * self._scale**2)
 
@@ -122,8 +130,8 @@ class Logistic(WholeLearner):
         best = np.full(len(masks), np.inf)
         owns = (inner.owner == np.arange(len(masks))[:, None]).astype(float)
         searching = owns.any(axis=1)
-        weights, variances = _balanced(y, inner.train), self._variances(inner.train)
-        tested = _balanced(y, masks)[inner.owner] * inner.test
+        weights, variances = _balanced(y, inner.train * self._counts), self._variances(inner.train)
+        tested = _balanced(y, masks * self._counts)[inner.owner] * inner.test
         solution = np.zeros((len(inner.train), self._z.shape[1]), dtype=np.float32)
         by_row = np.full((len(PENALTIES), *masks.shape), np.nan)
         for step, relative in enumerate(PENALTIES):

@@ -20,7 +20,12 @@ CELLS, PAGE = DOCS / "audit-cells.csv", DOCS / "audit.md"
 MODELS = ("SmolLM2-360M-Instruct", "SmolLM2-135M-Instruct")
 STATEMENTS = ("cities", "neg_cities", "sp_en_trans", "neg_sp_en_trans")
 WORLDS = {"development worlds": DEVELOPMENT, "held-out worlds": HELD_OUT}
-SUITES = (*MODELS, *WORLDS)
+#: The stores of tokens and of heads: their model, their data sets, and how they are extracted.
+OTHER_STORES = {
+    "chats": (MODELS[0], ("chats", "benign"), {"token": "all", "layers": [10, 16]}),
+    "heads": (MODELS[1], ("cities",), {"site": "heads"}),
+}
+SUITES = (*MODELS, *OTHER_STORES, *WORLDS)
 NULLS = ("Random training labels", "Random test labels", "Orthogonal directions")
 
 
@@ -31,8 +36,12 @@ def run(suite: str, folder: Path, trials: int | None, seed: int) -> pd.DataFrame
         return analysis.audit(worlds=list(WORLDS[suite]), **options)
     from probestats import activations
 
-    store = activations.extract(f"HuggingFaceTB/{suite}", STATEMENTS, folder / f"{suite}.zarr")
-    return analysis.audit(store=store, **options)
+    model, table, reading = OTHER_STORES.get(suite, (suite, STATEMENTS, {}))
+    store = activations.extract(
+        f"HuggingFaceTB/{model}", table, folder / f"{suite}.zarr", **reading
+    )
+    # A sample may hold half of the 150 groups of the chats.
+    return analysis.audit(store=store, sizes=[12, 40, 75] if suite == "chats" else None, **options)
 
 
 def with_suite(cells: pd.DataFrame, suite: str, new: pd.DataFrame) -> pd.DataFrame:
@@ -43,7 +52,7 @@ def with_suite(cells: pd.DataFrame, suite: str, new: pd.DataFrame) -> pd.DataFra
 
 def by_method(cells: pd.DataFrame) -> pd.DataFrame:
     """Set each method's real figures beside its simulated ones."""
-    real = cells["suite"].isin(MODELS)
+    real = ~cells["suite"].isin(WORLDS)
     on_stores, made, whole = (
         overview(rows).set_index("method") for rows in (cells[real], cells[~real], cells)
     )
@@ -109,6 +118,23 @@ def of_planning(cells: pd.DataFrame) -> pd.DataFrame:
     return ranges.unstack(sort=False).rename_axis("Suite").reset_index()
 
 
+def of_monitors(cells: pd.DataFrame) -> pd.DataFrame:
+    """Give the recall's coverage by the number of controls, on real and on simulated scores."""
+    own = cells[(cells["check"] == "monitor") & cells["quantity"].str.startswith("recall")]
+    sizes = own["quantity"].str.extract(r"(\d+)", expand=False).astype(int)
+    return pd.DataFrame(
+        {
+            "Controls": f"{size:,}",
+            "Scores": "simulated" if is_made else "real",
+            "Coverage": percent(rows["rate"].mean()),
+            "Lowest": percent(rows["rate"].min()),
+            "Threshold taken as fixed": percent(rows["cluster_t"].mean()),
+            "Width": f"{median_width(rows):.2f}",
+        }
+        for (size, is_made), rows in own.groupby([sizes, own["suite"].isin(WORLDS)])
+    )
+
+
 def with_summaries(page: str, cells: pd.DataFrame) -> str:
     """Put each table between its two markers. Cells that the product warned of are left out."""
     tables = {
@@ -116,6 +142,7 @@ def with_summaries(page: str, cells: pd.DataFrame) -> str:
         "suites": by_suite,
         "transfer": of_transfer,
         "planning": of_planning,
+        "monitor": of_monitors,
     }
     for name, make in tables.items():
         before, _, after = re.split(rf"<!-- /?{name} -->\n", page)

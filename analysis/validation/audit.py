@@ -20,6 +20,7 @@ from ..engine.options import Layers, Names, Seed, Store, as_list, as_seed, fill_
 from ..engine.select import select
 from .checks.batch import Batch
 from .checks.catalogue import CHECKS
+from .population import Population
 from .store_sampling import store_worlds
 from .store_world import StoreWorld
 from .tally import COVERAGE, Tally, WarningLog
@@ -57,7 +58,8 @@ def audit(
         Names from docs/audit.md; by default all, which takes long. A check runs one analysis, and
         a world is a simulated population.
     store
-        Real activations to draw from in place of the worlds, or their path or URL.
+        Real activations to draw from in place of the worlds, or their path or URL. A store of
+        tokens, or of heads, serves the checks of those.
     {target}
     datasets
         Of the store; by default all. Probes are fitted to the first. Transfer and cosines also use
@@ -104,7 +106,7 @@ def audit(
     if trials is not None and trials < 1:
         raise ProbestatsError(f"trials must be at least 1: got {trials}.")
     seed, wanted = as_seed(rng), as_list(checks) or list(CHECKS)
-    populations: Mapping[str, World | StoreWorld] = WORLDS
+    populations: Mapping[str, World | StoreWorld | Population] = WORLDS
     if store is None:
         if target != "label" or any(one is not None for one in (datasets, layers, sizes)):
             raise ProbestatsError("target, datasets, layers and sizes need a store= (--store).")
@@ -113,14 +115,11 @@ def audit(
     else:
         if worlds:
             raise ProbestatsError("A store takes the place of the worlds. Pass one or the other.")
-        sample = select(store, datasets, None, groups or "group", rng=seed, target=target)
+        sample = select(
+            store, datasets, None, groups or "group", rng=seed, target=target, tokens=True
+        )
         populations = real = store_worlds(sample, layers, sizes)
-        cells = [
-            (one, name)
-            for one in wanted
-            for name, world in real.items()
-            if (serves := CHECKS[one].serves) and serves(world)
-        ]
+        cells = [(one, name) for one in wanted for name in real if CHECKS[one].runs_on(real[name])]
         groups = groups and "group"
     place = "in these worlds" if store is None else "on this store"
     if not cells:
@@ -144,7 +143,12 @@ def audit(
 
 
 def _run_cell(
-    name: str, place: str, world: World | StoreWorld, trials: int | None, groups: Any, seed: int
+    name: str,
+    place: str,
+    world: World | StoreWorld | Population,
+    trials: int | None,
+    groups: Any,
+    seed: int,
 ) -> list[dict[str, Any]]:
     check, tally = CHECKS[name], Tally()
     rng = np.random.default_rng([seed, zlib.crc32(f"{name} {place}".encode())])

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ...core.cells import binary
 from ...core.errors import ProbestatsError, warn
+from ...core.schema import N_HEADS, Kind, kind_of
 from ...core.text.messages import excerpt, listing
+from ...stores import pool
+from ...stores.format.ragged import Ragged
 from ..engine import columns
 from ..engine.checks import FEW_GROUPS, require_classes
 from ..engine.options import Layers
@@ -17,7 +21,10 @@ from ..engine.sample import StoreSample
 from ..engine.select import known_layers, select
 from ..kernels.inference.resampling import N_FOLDS
 from ..probes.method import Method
-from ..probes.probe import run_probe
+from ..probes.on_heads import has_heads
+from ..probes.probe_run import run_probe
+from ..probes.token_scores import reader
+from .population import Population
 from .store_world import StoreWorld
 
 SIZES = (FEW_GROUPS, 40, 100)
@@ -28,7 +35,7 @@ _RUN = 4
 
 def store_worlds(
     sample: StoreSample, layers: Layers, sizes: Sequence[int] | None
-) -> dict[str, StoreWorld]:
+) -> dict[str, StoreWorld | Population]:
     """Return a world for each audited layer and number of groups, by name."""
     roles = _roles(sample)
     table, rows = _population(sample, roles)
@@ -38,9 +45,14 @@ def store_worlds(
     else:
         audited = known_layers(layers, sample.layers)
     loaded: dict[int, np.ndarray] = {}
-    worlds: dict[str, StoreWorld] = {}
+    worlds: dict[str, StoreWorld | Population] = {}
     for layer in audited:
         nearest = sorted(sample.layers, key=lambda other: abs(other - layer))[:_RUN]
+        if people := _tokens_or_heads(sample, table, rows, nearest):
+            worlds |= {
+                f"layer {layer}, {size} groups": replace(people, n_groups=size) for size in sizes
+            }
+            continue
         for number in nearest:
             if number not in loaded:
                 x = sample.activations.load(number)[rows]
@@ -48,6 +60,31 @@ def store_worlds(
         run = [loaded[number] for number in nearest]
         worlds |= {f"layer {layer}, {size} groups": StoreWorld(table, run, size) for size in sizes}
     return worlds
+
+
+def _tokens_or_heads(
+    sample: StoreSample, table: pd.DataFrame, rows: np.ndarray, layers: list[int]
+) -> Population | None:
+    """Return the first data set of such a store: its tokens in one layer, or the heads of several.
+
+    Tokens also get the data sets that have one class, as controls.
+    """
+    store, rows = sample.activations.store, rows[table["dataset"] == "topic0"]
+    has_tokens = kind_of(store) is Kind.TOKENS
+    if not (has_tokens or has_heads(store)):
+        return None
+    plain = [name for name in sample.datasets if not sample.target.varies(sample.mask(name))]
+    controls = np.flatnonzero(sample.mask(plain[0])) if plain and has_tokens else rows[:0]
+    is_control = np.repeat([False, True], [len(rows), len(controls)])
+    rows = np.concatenate([rows, controls])
+    columns = {"label": sample.y[rows], "group": sample.units.codes[rows, 0]}
+    own = pd.DataFrame(columns | {"is_control": is_control})
+    if not has_tokens:
+        x = np.hstack([sample.activations.load(layer)[rows] for layer in layers])
+        return Population(own, x.astype(np.float32), 0, n_heads=len(layers) * store.attrs[N_HEADS])
+    tokens = Ragged.of(store, sample.activations.rows[rows]).without_sinks(store)
+    x = np.concatenate([block for _, block in reader(store, tokens, layers[0], None).blocks()])
+    return Population(own, x - x.mean(axis=0), 0, Ragged(np.arange(len(x)), tokens.starts))
 
 
 def _roles(sample: StoreSample) -> dict[str, str]:
@@ -120,6 +157,7 @@ def _sizes(wanted: Sequence[int] | None, available: int) -> list[int]:
 def _weak_and_strong(sample: StoreSample, name: str, rows: np.ndarray) -> list[int]:
     """Return the layer with the best mass-mean AUROC, and one a third of the way from chance."""
     store = sample.activations.store.isel(statement=sample.activations.rows[rows])
+    store = pool(store) if kind_of(store) is Kind.TOKENS else store
     own = select(store, name, None, sample.groups, target=sample.target.name)
     run = run_probe(own, Method.of("mass_mean"), 0, None, nested=False)
     gains = np.array([layer.scores["auroc"].value for layer in run.layers]) - 0.5

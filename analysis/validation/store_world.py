@@ -151,11 +151,7 @@ class StoreDraw(Draw):
         parts = [directions.astype(np.float32) @ x.T for x, _ in sets]
         parts = [part - centred * part.mean(axis=1, keepdims=True) for part in parts]
         scores, y = np.hstack(parts) + intercepts[:, None], np.concatenate([y for _, y in sets])
-        shares = tests.sum(axis=1) / tests.sum()
-        right = shares @ ((scores > 0) == y)
-        balanced = (right[y == 1].mean() + right[y == 0].mean()) / 2
-        auroc = _mixed_auroc(scores[:, y == 1], scores[:, y == 0], shares)
-        return dict(zip(METRICS, map(float, (right.mean(), balanced, auroc)), strict=True))
+        return population_scores(scores, y, tests.sum(axis=1) / tests.sum())
 
     def true_shares(self, layer: int, axes: np.ndarray) -> np.ndarray:
         """Measure the shares on the whole first data set."""
@@ -180,6 +176,14 @@ class StoreDraw(Draw):
     @cached_property
     def _total_variance(self) -> float:
         return float(self.world.population("topic0")[0].var(axis=0, dtype=float).sum())
+
+
+def population_scores(scores: np.ndarray, y: np.ndarray, shares: np.ndarray) -> dict[str, float]:
+    """Score a population's (probe, row) scores, where each probe has its share of new rows."""
+    right = shares @ ((scores > 0) == y)
+    balanced = (right[y == 1].mean() + right[y == 0].mean()) / 2
+    auroc = _mixed_auroc(scores[:, y == 1], scores[:, y == 0], shares)
+    return dict(zip(METRICS, map(float, (right.mean(), balanced, auroc)), strict=True))
 
 
 def _shuffled_places(

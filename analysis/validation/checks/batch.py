@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from ...kernels.inference.scores import METRICS, Score
 from ...kernels.inference.units import Units
 from ...kernels.learners.base import Fits
 from ..draws import DATASETS, Draw, Request
+from ..population import Population
 from ..simulate import draw
 from ..store_world import StoreWorld
 from ..tally import ALPHA, LEVEL, Tally, WarningLog
@@ -30,12 +31,26 @@ _FAINT_SHARE = 4
 class Batch:
     """Trials that share their table of statements, their folds and their resamples."""
 
-    world: World | StoreWorld
+    source: World | StoreWorld | Population
     trials: int
     rng: np.random.Generator
     tally: Tally
     groups: str | None
     warnings: WarningLog
+
+    @property
+    def world(self) -> World | StoreWorld:
+        """Where the statements come from, in a check of ordinary stores."""
+        assert not isinstance(self.source, Population)
+        return self.source
+
+    def population(
+        self, simulate: Callable[[World, np.random.Generator], Population]
+    ) -> Population:
+        """Return a real store's tokens or heads, or else have the world's simulated."""
+        if isinstance(self.source, Population):
+            return self.source
+        return simulate(self.simulated, self.rng)
 
     @property
     def simulated(self) -> World:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ..population import Population
 from ..store_world import StoreWorld
 from ..worlds import HELD_OUT, WORLDS
-from . import causal, geometry, knowledge, probes, rare_groups, transfer
+from . import causal, geometry, knowledge, monitor, probes, rare_groups, tokens, transfer
 from .batch import Batch
 
 _CLOSED_FORM, _REFITTED, _SLOWEST = 400, 200, 100
@@ -35,6 +36,11 @@ _FORECAST = (
 )
 # CCS needs each statement's negation in its group.
 _PAIRED = ("noise", "heavy-clustered", "pairs", "twins", "uneven", "crossed", _DOZEN[0], *_ONE)
+_NARROW = ("tiny", "heavy-clustered", "dozen-nested", "loose-uneven", "near-copies", "skewed-rows")
+_MONITORED = (
+    *("tiny", "pairs", "heavy-clustered", "nested", "uneven", "rare-clustered"),
+    *("near-copies", "tight-uneven", "strong-pairs"),
+)
 
 
 def _has(design: str) -> Callable[[StoreWorld], bool]:
@@ -60,7 +66,7 @@ class Check:
     trials: int = _CLOSED_FORM
     worlds: Sequence[str] = tuple(WORLDS)
     batch_size: int = 20
-    #: Whether a real store can serve it; None if it needs more than activations and labels.
+    #: Whether an ordinary store can serve it; None if it needs more than activations and labels.
     serves: Callable[[StoreWorld], bool] | None = _any_store
     #: It reads a second column, which differs between the trials that a store gives.
     needs_own_table: bool = False
@@ -68,6 +74,17 @@ class Check:
     averages: bool = False
     #: The trials on a store, if its wider activations make it too slow for all of them.
     store_trials: int | None = None
+    #: The kind of store that serves it, "tokens" or "heads", if that is no ordinary one; and the
+    #: most groups that it is run with there.
+    needs: str | None = None
+    most_groups: float = math.inf
+
+    def runs_on(self, real: StoreWorld | Population) -> bool:
+        """Say whether samples from a real store can serve it."""
+        if isinstance(real, StoreWorld):
+            return self.serves is not None and self.serves(real)
+        kind = "heads" if real.n_heads else "tokens"
+        return self.needs == kind and real.n_groups <= self.most_groups
 
     def method_of(self, quantity: str) -> str:
         """Name the method that one of its quantities is summed up under."""
@@ -100,8 +117,11 @@ def _refitted(method: str, worlds: Sequence[str], paired: bool = False) -> Check
 _AUROC, _ACCURACY, _DIRECTIONS = "Probe AUROC", "Probe accuracy", "Directions and cones"
 _PAIRS, _MANY, _COSINES = "Paired differences", "Many layers", "Cosines and lengths"
 _EFFECTS, _SCORES = "Interventions", "Scores of probabilities"
+_MONITORS, _TOKENS = "Monitors", "Probes on tokens"
 #: Within a check's own method, the quantities that belong to another.
 _METHODS = {
+    _TOKENS: {"recall": _MONITORS}
+    | dict.fromkeys(("accuracy difference", "auroc difference"), _PAIRS),
     _AUROC: dict.fromkeys(
         ("accuracy", "accuracy at chance", "balanced_accuracy", "balanced_accuracy at chance"),
         _ACCURACY,
@@ -189,6 +209,50 @@ CHECKS = {
         ("noise", "tiny", "heavy-clustered", "separable", *_THREE),
         serves=lambda world: _has("twins")(world) and len(world.layers) > 1,
         store_trials=_SLOWEST,
+    ),
+    "monitor": Check(
+        monitor.check_monitor,
+        _MONITORS,
+        worlds=_MONITORED,
+        batch_size=100,
+        serves=None,
+        needs="tokens",
+    ),
+    "monitor_tied": Check(
+        partial(monitor.check_monitor, tied=True),
+        _MONITORS,
+        worlds=("tiny", "pairs", "heavy-clustered", "near-copies"),
+        batch_size=100,
+        serves=None,
+        needs="tokens",
+    ),
+    "tokens": Check(
+        partial(tokens.check_tokens, method="mass_mean", variants=("max", "last", "spans", "mean")),
+        _TOKENS,
+        _REFITTED,
+        _NARROW,
+        _AVERAGED,
+        serves=None,
+        needs="tokens",
+    ),
+    "tokens_logistic": Check(
+        partial(tokens.check_tokens, method="logistic", variants=("mean",)),
+        _TOKENS,
+        _SLOWEST,
+        ("tiny", "dozen-nested", "skewed-rows"),
+        _AVERAGED,
+        serves=None,
+        needs="tokens",
+        most_groups=40,
+    ),
+    "heads": Check(
+        tokens.check_heads,
+        "Many heads",
+        _SLOWEST,
+        ("tiny", "dozen-nested", "near-copies", "skewed-rows"),
+        _AVERAGED,
+        serves=None,
+        needs="heads",
     ),
     "power": Check(
         probes.check_power,

@@ -50,7 +50,7 @@ Forecasts = tuple[np.ndarray, np.ndarray, Iterator[tuple[Units, np.ndarray, np.n
 
 def _answers(batch: Batch, sources: int) -> tuple[Units, np.ndarray]:
     """Return the world's units, and standard normal columns that their rows share."""
-    gaussian = replace(batch, world=replace(batch.simulated, tails="gaussian"))
+    gaussian = replace(batch, source=replace(batch.simulated, tails="gaussian"))
     table, noise = noisy_statements(gaussian, sources)
     return Units(unit_codes(table, batch.groups)[0]), noise.T
 

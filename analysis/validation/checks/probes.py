@@ -20,7 +20,7 @@ from ...kernels.learners.logistic import Logistic
 from ...kernels.learners.mass_mean import MassMean
 from ...probes.erase import ErasurePlan
 from ...probes.method import Method
-from ...probes.probe import ProbeRun, cone_masks, run_probe
+from ...probes.probe_run import ProbeRun, cone_masks, run_probe
 from ..draws import Draw
 from ..power import power
 from ..store_world import StoreWorld
@@ -157,7 +157,7 @@ def check_comparison(batch: Batch) -> None:
     runs = [run_probe(sample, Method.of(name), 0, 1, nested=False) for name in ("lda", "mass_mean")]
     for trial in range(batch.trials):
         scores = [sample.splits.out_of_fold(run.layers[trial].fold_scores) for run in runs]
-        _record_comparison(batch, sample, scores, [_fold_truth(drawn, run, trial) for run in runs])
+        record_comparison(batch, sample, scores, [_fold_truth(drawn, run, trial) for run in runs])
 
 
 def check_layers(batch: Batch) -> None:
@@ -170,10 +170,8 @@ def check_layers(batch: Batch) -> None:
         truths = [_fold_truth(drawn, whole, first + k) for k in range(size)]
         scores = [splits.out_of_fold(layer.fold_scores) for layer in run.layers]
         usual = [textbook.score_errors(y, one) for one in scores]
-        _record_band(
-            batch, run, np.array([t["auroc"] for t in truths]), [u["auroc"] for u in usual]
-        )
-        _record_comparison(batch, sample, scores[1:3], truths[1:3])
+        record_band(batch, run, np.array([t["auroc"] for t in truths]), [u["auroc"] for u in usual])
+        record_comparison(batch, sample, scores[1:3], truths[1:3])
 
         best = run.best_layer()
         picks = best["chosen_layer"][1][splits.test.argmax(axis=1)]
@@ -209,9 +207,9 @@ def check_power(batch: Batch) -> None:
     """The groups that a pilot of 15 plans for the width that the world's own number attains."""
     world = batch.world
     if isinstance(world, StoreWorld):
-        small = replace(batch, world=replace(world, n_groups=_PILOT))
+        small = replace(batch, source=replace(world, n_groups=_PILOT))
     else:
-        small = replace(batch, world=replace(world, rows=world.rows * _PILOT // world.n_groups))
+        small = replace(batch, source=replace(world, rows=world.rows * _PILOT // world.n_groups))
     studies, pilots = (
         [
             run_probe(sample, Method.of("mass_mean"), 0, 1, nested=False)
@@ -237,7 +235,7 @@ def _record_cone(
     batch.tally.add(quantity, COVERAGE, oracle=upper_bound, errors=min(angle, 90), **values)
 
 
-def _record_comparison(
+def record_comparison(
     batch: Batch, sample: StoreSample, scores: list[np.ndarray], truths: list[dict[str, float]]
 ) -> None:
     """Score two probes' out-of-fold predictions, as `compare` does."""
@@ -248,9 +246,10 @@ def _record_comparison(
         batch.difference(f"{name} difference", first[name], second[name], truth, usual.get(name))
 
 
-def _record_band(
+def record_band(
     batch: Batch, run: ProbeRun, truth: np.ndarray, usual: list[tuple[float, float]]
 ) -> None:
+    """Record a run's simultaneous band, and its set of layers that are tied for best."""
     across, scores = run.across_layers("auroc"), [layer.scores["auroc"] for layer in run.layers]
     values, floor = np.array([score.value for score in scores]), UNSEEN * scores[0].resolution
     pointwise = np.transpose([textbook.normal_interval(*one) for one in usual])

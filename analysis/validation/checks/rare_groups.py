@@ -46,7 +46,7 @@ def check_failing_groups(batch: Batch) -> None:
         for scores in big
     )
     true_brier = ((special.expit(3 * big[1]) - many) ** 2).mean()
-    gaussian = replace(batch, world=replace(batch.simulated, tails="gaussian"))
+    gaussian = replace(batch, source=replace(batch.simulated, tails="gaussian"))
     for _ in range(batch.trials):
         table, noise = noisy_statements(gaussian, 3)
         y, group = table["label"].to_numpy(), pd.factorize(table["group"])[0]

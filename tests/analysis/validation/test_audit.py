@@ -40,6 +40,11 @@ SLICE = [
     ("transfer_lda", "dozen-pairs", 50),
     ("transfer_ttpd", "dozen-pairs", 20),
     ("transfer_ccs", "dozen-pairs", 20),
+    ("monitor", "heavy-clustered", 100),
+    ("monitor_tied", "heavy-clustered", 100),
+    ("tokens", "tiny", 40),
+    ("tokens_logistic", "tiny", 40),
+    ("heads", "tiny", 30),
 ]
 
 
@@ -61,6 +66,7 @@ def test_the_slice_leaves_no_check_out():
         ("pca", "heavy-clustered"),
         ("alignment", "twins"),
         ("predictors", "heavy-clustered"),
+        ("monitor", "nested"),
     ],
 )
 def test_the_slice_fails_when_groups_are_ignored(check, world):

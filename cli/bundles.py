@@ -71,6 +71,9 @@ class StatementFiles(Bundle):
     """For `statements.load`."""
 
     text: o.Text = None
+    response: Annotated[
+        str | None, o.column("The column of replies; --text then names the prompts.")
+    ] = None
     label: Annotated[str | None, o.column("The column of labels in your files.")] = None
     positive: o.Positive = None
     unlabelled: Annotated[

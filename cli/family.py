@@ -18,7 +18,7 @@ Command = Callable[..., None]
 _OUTPUTS = ("output", "html", "directions")
 _INPUTS = (
     *("store", "parts", "arrays", "data", "truth", "first", "second"),
-    *("outcomes", "probe", "p_ik", "direction", "shots"),
+    *("outcomes", "probe", "p_ik", "direction", "shots", "scores"),
 )
 
 

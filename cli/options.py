@@ -58,6 +58,19 @@ def _split_at_commas(given: list[str] | None) -> list[str] | None:
     return [name.strip() for part in given for name in part.split(",")] if given else None
 
 
+def numbers(spelled: str, kind: Callable[[str], float] = float) -> list[float]:
+    """Read numbers with commas between them."""
+    try:
+        return [kind(part) for part in spelled.split(",")]
+    except ValueError:
+        raise BadParameter(f"{spelled!r} is not a list of numbers.") from None
+
+
+def _rates(spelled: str) -> float | list[float]:
+    rates = numbers(spelled)
+    return rates if len(rates) > 1 else rates[0]
+
+
 def _count_or_source(spelled: str) -> int | str:
     return int(spelled) if spelled.removeprefix("-").isdecimal() else spelled
 
@@ -83,6 +96,13 @@ Groups = Annotated[
     ),
 ]
 Target = Annotated[str, column("The two-valued column to probe.")]
+Pool = Annotated[str | None, Option(help="How tokens' scores are joined: mean, max, min or last.")]
+Control = Annotated[
+    list[str] | None, names("Data sets of harmless rows, on which the threshold is set.")
+]
+Rates = Annotated[Any, parsed("The false-positive rate, or several with commas.", _rates, "RATE")]
+Flag = Annotated[str | None, Option(help="The class to catch, if it is not 1.", metavar="CLASS")]
+Reverse = Annotated[bool, Option("--reverse", help="The scores run the other way.")]
 Method = Annotated[str, Option(help=f"The probing method: {describe_methods()}.")]
 Standardize = Annotated[bool, Option("--standardize", help="Scale each feature to variance 1.")]
 Center = Annotated[

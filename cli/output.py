@@ -24,9 +24,10 @@ def note(message: str) -> None:
 
 def note_contents(path: Path, store: "xr.Dataset") -> None:
     """Say what a store of activations that was just written holds."""
-    statements, _, features = store["activations"].shape
+    statements, features = store.sizes["statement"], store.sizes["feature"]
+    tokens = f"{store.sizes['token']} tokens of " if "token" in store.dims else ""
     layers = spell_layers(store["layer"].to_numpy().tolist())
-    note(f"{path} holds {statements} statements x layers {layers} x {features} features.")
+    note(f"{path} holds {tokens}{statements} statements x layers {layers} x {features} features.")
 
 
 def emit(text: str, path: Path | None = None, overwrite: bool = False) -> None:

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from .figures.knowledge.plot_p_ik import plot_p_ik
     from .figures.knowledge.plot_reliability import plot_reliability
     from .figures.knowledge.plot_risk_coverage import plot_risk_coverage
+    from .figures.probes.plot_heads import plot_heads
     from .figures.probes.plot_probe import plot_probe
+    from .figures.probes.plot_roc import plot_roc
     from .figures.probes.plot_transfer import plot_transfer
     from .page.write import write
 else:
@@ -27,12 +29,14 @@ __all__ = [
     "plot_decomposition",
     "plot_dose_response",
     "plot_effects",
+    "plot_heads",
     "plot_p_ik",
     "plot_patching",
     "plot_pca",
     "plot_probe",
     "plot_reliability",
     "plot_risk_coverage",
+    "plot_roc",
     "plot_transfer",
     "write",
 ]

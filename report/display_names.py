@@ -23,7 +23,9 @@ def level(result: xr.Dataset) -> str:
 
 def method_of(attributes: Mapping[str, Any]) -> str:
     """Spell the probing method that a result's attributes record, if any."""
-    return str(attributes.get("parameters", {}).get("method") or "").replace("_", "-")
+    parameters = attributes.get("parameters", {})
+    method, pool = str(parameters.get("method") or "").replace("_", "-"), parameters.get("pool")
+    return f"{pool}-pooled {method}".strip() if pool else method
 
 
 def target_of(result: xr.Dataset) -> str:

@@ -1,6 +1,6 @@
 """Commands for causal evidence: two that need a model, and one that tests their outcomes."""
 
-from collections.abc import Callable
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,15 +17,15 @@ from ..output import Outputs, note, show
 family = Family("Interventions: does the model use the direction?")
 
 
-def _numbers(spelled: str, kind: Callable[[str], float] = float) -> list[float]:
-    try:
-        return [kind(part) for part in spelled.split(",")]
-    except ValueError:
-        raise BadParameter(f"{spelled!r} is not a list of numbers.") from None
-
-
 def _tokens(spelled: str) -> str | list[float]:
-    return spelled if spelled.isalpha() else _numbers(spelled, int)
+    return spelled if spelled.isalpha() else o.numbers(spelled, int)
+
+
+def _heads(spelled: str) -> list[tuple[int, int]]:
+    pairs = [re.fullmatch(r"(\d{1,5})\.(\d{1,5})", part.strip()) for part in spelled.split(",")]
+    if not all(pairs):
+        raise BadParameter(f"{spelled!r} is not a list of LAYER.HEAD, such as 11.7,12.4.")
+    return [(int(pair[1]), int(pair[2])) for pair in pairs if pair]
 
 
 def _by_name(directions: list[str]) -> dict[str, str]:
@@ -66,11 +66,12 @@ class Steering(Bundle):
         int | None, Option(help="The direction's layer. By default the last edited.")
     ] = None
     layers: Annotated[Any, o.parsed("The layers to edit, such as 7-12.")] = None
+    heads: Annotated[Any, o.parsed("Heads to edit instead, such as 11.7,12.4.", _heads)] = None
     tokens: Annotated[
         Any, o.parsed("Offsets from the statement's end, 'statement' or 'all'.", _tokens)
     ] = "-2,-1"
     operation: Annotated[str, Option(help="add or project_out.")] = "add"
-    strengths: Annotated[Any, o.parsed("1 is the gap between the class means.", _numbers)] = (
+    strengths: Annotated[Any, o.parsed("1 is the gap between the class means.", o.numbers)] = (
         "0.5,1,2"
     )
     controls: Annotated[int, Option(help="Random directions for each tested one.", min=0)] = 99

@@ -21,15 +21,20 @@ class Extraction(Bundle):
     """Which activations are saved, and of which part of the job."""
 
     layers: o.Layers = None
-    site: Annotated[str, Option(help="residual, attention or mlp.")] = "residual"
+    site: Annotated[str, Option(help="residual, attention, mlp or heads.")] = "residual"
     module: Annotated[str | None, Option(help="The path of the module to read in each block.")] = (
         None
     )
-    token: Annotated[str, Option(help="last, mean, or an offset from the end such as -2.")] = "last"
+    token: Annotated[str, Option(help="last, mean, all, or an offset from the end such as -2.")] = (
+        "last"
+    )
     span: Annotated[
-        str | None, Option(help="Whether --token counts in the 'prompt' or the 'statement'.")
+        str | None,
+        Option(help="Where --token counts: prompt, statement, assistant, last_turn, user or all."),
     ] = None
-    template: Annotated[str | None, Option(help="A prompt with {statement} in it.")] = None
+    template: Annotated[str | None, Option(help="A prompt with {statement}, and any {column}.")] = (
+        None
+    )
     logprob: Annotated[
         bool | None, Option(help="Record log-probabilities. By default, if the last layer is run.")
     ] = None
@@ -50,7 +55,7 @@ def extract(
     files: StatementFiles,
     prompting: Prompting,
 ) -> None:
-    """Run a model on statements and save its activations.
+    """Run a model on statements or chats and save its activations.
 
     The same command resumes an interrupted run. Further data sets are added to the store.
     """
@@ -64,7 +69,7 @@ def statements(sources: o.Sources, files: StatementFiles) -> None:
     """Print statements as they are understood, as CSV.
 
     Built in: cities, sp_en_trans and element_symb, each with a neg_ twin; larger_than and
-    smaller_than; cities_conj and cities_disj.
+    smaller_than; cities_conj and cities_disj; and the conversations chats and benign.
     """
     emit_table(probestats.statements.load(sources, **files), "csv")
 

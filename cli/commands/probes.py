@@ -23,6 +23,8 @@ def probe(
     method: o.Method = "mass_mean",
     standardize: o.Standardize = False,
     center: o.Center = "train",
+    pool: o.Pool = None,
+    spans: Annotated[str | None, o.column("For tokens: the column that marks spans.")] = None,
     n_resamples: o.Resamples = None,
     directions: Annotated[
         Path | None, Option(help="Export the probes as safetensors.", metavar="FILE")
@@ -31,7 +33,7 @@ def probe(
     computing: Computing,
     outputs: Outputs,
 ) -> None:
-    """Held-out accuracy and AUROC of a linear probe, by layer."""
+    """Held-out accuracy and AUROC of a linear probe, by layer or by head."""
     check_file(directions, outputs.overwrite, ".safetensors")
     result = probestats.analysis.probe(
         store,
@@ -39,6 +41,8 @@ def probe(
         method=method,
         standardize=standardize,
         center=center,
+        pool=pool,
+        spans=spans,
         n_resamples=n_resamples,
         **selection,
         **computing,
@@ -81,13 +85,57 @@ def apply_probe(
     target: Annotated[
         str | None, o.column("The column to score against. By default the probe's own.")
     ] = None,
+    pool: o.Pool = None,
     selection: Selection,
     outputs: Outputs,
 ) -> None:
     """Score a store with a saved probe.
 
-    -o keeps each statement's score.
+    -o keeps each statement's score, and each token's.
     """
+
+
+@family.command
+def monitor(
+    scores: Annotated[
+        str, Argument(help="From 'apply-probe -o' or 'probe -o', or a table of scores and labels.")
+    ],
+    *,
+    control: o.Control = None,
+    fpr: o.Rates = "0.01",
+    pool: o.Pool = None,
+    flag: o.Flag = None,
+    reverse: o.Reverse = False,
+    score: Annotated[str, o.column("A table's scores: a number or a list in each row.")] = "score",
+    target: Annotated[str, o.column("A table's labels.")] = "label",
+    by: Annotated[str | None, o.column("A table's data sets, if not in 'dataset'.")] = None,
+    groups: o.Groups = None,
+    confidence_level: Annotated[
+        float | None, Option(help="The level of the intervals. By default a result's, or 0.95.")
+    ] = None,
+    directions: Annotated[
+        Path | None, Option(help="Export the probe with its threshold.", metavar="FILE")
+    ] = None,
+    outputs: Outputs,
+) -> None:
+    """Recall at a false-positive rate, with a threshold set on controls."""
+    check_file(directions, outputs.overwrite, ".safetensors")
+    result = probestats.analysis.monitor(
+        scores,
+        control=control,
+        fpr=fpr,
+        pool=pool,
+        flag=flag,
+        reverse=reverse,
+        score=score,
+        target=target,
+        by=by,
+        groups=groups or "group",
+        confidence_level=confidence_level,
+    )
+    if directions is not None:
+        probestats.stores.save_directions(result, directions, overwrite=outputs.overwrite)
+    outputs.show(result)
 
 
 def _layers_or_best(spelled: str) -> list[int] | str | None:
@@ -96,7 +144,7 @@ def _layers_or_best(spelled: str) -> list[int] | str | None:
 
 @family.command
 def compare(
-    first: Annotated[str, Argument(help="A result saved by 'probe -o'.")],
+    first: Annotated[str, Argument(help="A result saved by 'probe -o' or 'apply-probe -o'.")],
     second: Annotated[str, Argument(help="Another, on the same statements.")],
     *,
     layers: Annotated[Any, o.parsed("Such as 12,14-20; or 'best'.", _layers_or_best)] = None,

@@ -56,7 +56,7 @@ def info(
     if as_json:
         emit(json.dumps(facts, indent=1) + "\n")
         return
-    datasets = facts.pop("datasets") if facts["kind"] == "activations" else None
+    datasets = facts.pop("datasets") if "rows_committed" in facts else None
     if (size := facts.pop("bytes")) is not None:
         facts["size"] = f"{size / 1e6:.1f} MB"
     if datasets is not None:
@@ -131,6 +131,17 @@ def merge(
     note_contents(output, probestats.stores.merge(parts, output, overwrite=overwrite))
 
 
+@family.command
+def pool(
+    store: o.Store,
+    output: o.NewStore,
+    rule: Annotated[str, Option(help="mean, max, min or last.")] = "mean",
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Turn a store of tokens into one with a vector for each statement."""
+    note_contents(output, probestats.stores.pool(store, rule, output, overwrite=overwrite))
+
+
 @dataclass
 class Arrays(Bundle):
     """How imported arrays are laid out, and where they came from."""
@@ -145,6 +156,9 @@ class Arrays(Bundle):
     model: Annotated[str, Option(help="The model's name, for the record.")] = ""
     site: Annotated[str, Option(help="Such as residual, for the record.")] = ""
     token: Annotated[str, Option(help="Such as last, for the record.")] = ""
+    lengths: Annotated[
+        str | None, o.column("If the arrays' rows are tokens: the column that counts them.")
+    ] = None
 
 
 @family.command

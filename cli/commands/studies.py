@@ -1,5 +1,6 @@
 """Commands that end in a report."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ import probestats
 
 from .. import options as o
 from ..bundles import Computing, Selection
-from ..family import Family
+from ..family import Bundle, Family
 from ..output import emit, emit_table, note
 
 if TYPE_CHECKING:
@@ -21,6 +22,21 @@ _DEMO_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _DEMO_STATEMENTS = ("cities", "neg_cities", "sp_en_trans", "neg_sp_en_trans")
 
 Folder = Annotated[Path, o.output("The folder to write.", "DIR")]
+
+
+@dataclass
+class Monitoring(Bundle):
+    """How scores are turned into a monitor."""
+
+    control: o.Control = None
+    probe: Annotated[
+        str | None,
+        Option(help="A saved probe to monitor with, instead of fitting one.", metavar="PATH"),
+    ] = None
+    pool: o.Pool = None
+    fpr: o.Rates = None
+    flag: o.Flag = None
+    reverse: o.Reverse = False
 
 
 @family.command
@@ -36,6 +52,7 @@ def analyze(
         list[str] | None,
         Option(help="From intervene, patch, elicit or train-head. Repeatable.", metavar="PATH"),
     ] = None,
+    monitoring: Monitoring,
     selection: Selection,
     n_resamples: o.Resamples = None,
     computing: Computing,
@@ -54,6 +71,7 @@ def analyze(
         outcomes=outcomes or (),
         n_resamples=n_resamples,
         overwrite=overwrite,
+        **monitoring,
         **selection,
         **computing,
     )

@@ -16,6 +16,19 @@ from ..sections.registry import record_of
 from ..sections.selection import grouped
 from ..sections.wording import series
 
+_TOKENS = {
+    "mean": "the mean over the tokens",
+    "max": "each feature's maximum over the tokens",
+    "min": "each feature's minimum over the tokens",
+    "last": "the last token",
+    "all": "every token",
+}
+_SPANS = {
+    "assistant": "the assistant's messages",
+    "last_turn": "the assistant's last message",
+    "user": "the user's messages",
+    "all": "all messages",
+}
 _CENTRING = {
     "dataset": "each data set centred on its own mean",
     "train": "centred on training data",
@@ -45,16 +58,15 @@ def _source(results: list[xr.Dataset]) -> str:
     if not datasets or not (attrs.get("model") or attrs.get("store_fingerprint")):
         return ""
     layers = {k for r in results if "layer" in r.coords for k in np.ravel(r["layer"]) if k >= 0}
-    token = {"mean": "the mean over the tokens", "last": "the last token"}.get(
-        attrs.get("token", ""), f"token {attrs.get('token')}"
-    )
+    token = _TOKENS.get(attrs.get("token", ""), f"token {attrs.get('token')}")
+    span = _SPANS.get(attrs.get("span", ""), f"the {attrs.get('span')}")
     settings = {
         "revision": f"revision {attrs.get('revision')}",
         "dtype": f"run in {attrs.get('dtype')}",
         "template": f"prompt {attrs.get('template')!r}",
         "chat_template": "in the model's chat template",
         "site": f"{attrs.get('site')} activations",
-        "token": token + f" of the {attrs.get('span')}" * bool(attrs.get("span")),
+        "token": token + f" of {span}" * bool(attrs.get("span")),
     }
     details = [words for key, words in settings.items() if attrs.get(key)]
     details += corrections_of(attrs)
@@ -85,12 +97,14 @@ def _analysis(results: list[xr.Dataset]) -> str:
 
 def _settings(result: xr.Dataset) -> str:
     parameters = result.attrs.get("parameters", {})
-    resamples = parameters.get("n_resamples")
+    resamples, most = parameters.get("n_resamples"), parameters.get("tokens_per_row")
     words = [
         method_of(result.attrs),
         about_target(result, "target '{}'"),
         "features scaled to unit variance" * bool(parameters.get("standardize")),
         _CENTRING.get(parameters.get("center", ""), ""),
+        f"fitted to the spans in '{parameters.get('spans')}'" * ("spans" in parameters),
+        f"fitted to at most {most} tokens of each row" if most else "",
         f"{resamples:,} resamples" if resamples else "",
         "twins of test statements allowed in training" * (not parameters.get("hold_out_groups", 1)),
     ]

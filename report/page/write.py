@@ -72,8 +72,8 @@ def write(
     Notes
     -----
     Tests are adjusted within each result, and not over the results of a report. With a result of
-    `analysis.pca`, the page holds your statements and all their columns, so share it as you would
-    them.
+    `analysis.pca`, the page holds your statements and all their columns, and with scores of tokens
+    it holds some transcripts, so share it as you would them.
 
     Examples
     --------

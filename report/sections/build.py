@@ -9,6 +9,7 @@ import xarray as xr
 
 from ..figures.pictures import Picture
 from .context import Context
+from .probes.transcripts import Listing
 from .record import Finding, Record
 from .registry import record_of
 from .selection import grouped
@@ -25,6 +26,7 @@ class Section:
     findings: list[Finding]
     pictures: list[Picture]
     overview: pd.DataFrame
+    transcripts: list[Listing]
 
 
 def build(context: Context) -> list[Section]:
@@ -49,6 +51,7 @@ def _section(results: list[xr.Dataset], context: Context) -> Section:
         list(record.findings(shown, context)),
         pictures,
         pd.DataFrame(record.overview(shown, context)),
+        list(record.transcripts(shown, context)),
     )
 
 
@@ -57,7 +60,7 @@ def _can_show(record: Record, selection: xr.Dataset, context: Context) -> bool:
     if record.needs_whole:
         return False
     try:
-        for part in (record.findings, record.overview, record.pictures):
+        for part in (record.findings, record.overview, record.pictures, record.transcripts):
             list(part([selection], context))
     except (LookupError, ValueError):
         return False

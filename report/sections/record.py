@@ -11,6 +11,7 @@ import xarray as xr
 if TYPE_CHECKING:
     from ..figures.pictures import Picture
     from .context import Context
+    from .probes.transcripts import Listing
 
 T = TypeVar("T")
 #: Makes one part of a section from all of an analysis's results.
@@ -54,6 +55,8 @@ class Record:
     findings: Part[Finding] = _nothing
     #: The section's figures.
     pictures: Part[Picture] = _nothing
+    #: Lists of conversations, with each token shaded by its score.
+    transcripts: Part[Listing] = _nothing
     #: The rows of a short table above the figures.
     overview: Part[dict[str, str]] = _nothing
     #: The variables that its tables show, beside the estimate, the interval and the test.

@@ -57,7 +57,8 @@ def _extraction(job: Job, options: Mapping[str, Any], size: Size) -> Work:
         usual = signature(activations.likely).parameters
         n, longest = (options["likely"].get(k, usual[k].default) for k in ("n_texts", "max_tokens"))
         tokens, rows = tokens + 2 * n * longest, rows + 2 * n
-    return tokens, tokens, rows
+    # A store of tokens has at most a vector for each.
+    return tokens, tokens, tokens if options.get("token") == "all" else rows
 
 
 def _statements(job: Job, most: int | None, size: Size) -> tuple[int, float]:

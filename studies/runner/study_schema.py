@@ -23,7 +23,7 @@ from ...core.text.messages import excerpt
 #: A file from someone else must not be able to run code or replace work.
 _FLAGS_ONLY = ("trust_remote_code", "overwrite", "discard_unfinished")
 #: Keywords that the runner fills in itself.
-_SUPPLIED = ("tokenizer", "rng", "progress", "directions", "shard", "outcomes")
+_SUPPLIED = ("tokenizer", "rng", "progress", "directions", "shard", "outcomes", "probe")
 
 AnyNames = Annotated[
     list[str],
@@ -36,7 +36,7 @@ Table = Annotated[dict[str, Any], Field(description="a table, with one pair of b
 #: Types for the keywords whose annotations pydantic would misjudge. To pydantic any text is an
 #: Iterable and no list is a tuple; and the functions read more forms than their annotations name.
 _TYPES: dict[str, Any] = {"layers": int | list[int], "controls": int | dict[str, Any]}
-_TYPES |= dict.fromkeys(("tokens", "shots", "device_map", "pair", "workers"), Any)
+_TYPES |= dict.fromkeys(("tokens", "heads", "shots", "device_map", "pair", "workers"), Any)
 
 
 class Options(BaseModel):

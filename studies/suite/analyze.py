@@ -28,11 +28,14 @@ from ...analysis.inputs.outcomes import opened
 from ...core.errors import ProbestatsError, StoreError, warn
 from ...core.files import PathLike, resolve
 from ...core.progress import progress_bar
+from ...core.schema import Kind, kind_of
 from ...stores import open_store
+from ...stores.io.directions import Directions
 from ...stores.io.open_store import CACHE_VARIABLE
 from .activation_steps import Steps, activation_steps
 from .causal_steps import causal_steps
 from .knowledge_steps import Choice, chosen_answers, holds_answers, knowledge_steps
+from .monitor_steps import Watch, monitor_steps
 from .report_folder import check_folder, write_folder
 
 Outcomes = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
@@ -58,6 +61,12 @@ def analyze(
     target: str = "label",
     full: bool = False,
     outcomes: Outcomes = (),
+    control: Names = None,
+    probe: Directions | None = None,
+    pool: str | None = None,
+    fpr: float | Sequence[float] | None = None,
+    flag: Any = None,
+    reverse: bool = False,
     datasets: Names = None,
     layers: Layers = None,
     groups: Names = "group",
@@ -76,8 +85,8 @@ def analyze(
     Parameters
     ----------
     store
-        Activations from `activations.extract`, or answers from `activations.elicit`: a Dataset,
-        or the folder, zip or URL of one. None analyses only the ``outcomes``.
+        Activations or tokens from `activations.extract`, or answers from `activations.elicit`: a
+        Dataset, or the folder, zip or URL of one. None analyses only the ``outcomes``.
     output
         The folder to write. It gets ``report.html``, ``results/`` (Zarr), ``tables/`` (CSV and
         LaTeX), ``figures/`` (PDF and SVG) and a methods paragraph.
@@ -89,6 +98,12 @@ def analyze(
         The same model's stores from `activations.intervene`, `activations.patch`,
         `activations.elicit` or `activations.train_head`, to analyse in the same report: a path,
         a list of paths, or a dictionary from names to paths.
+    control, pool, fpr, flag, reverse
+        For `analysis.monitor`: the data sets of harmless rows, the pooling rule, the false-positive
+        rate (by default 0.01), the class to catch, and whether the scores run the other way. A
+        store of tokens always gets a monitor, and another store if one of these is given.
+    probe
+        A fitted probe, or its path, to monitor with. By default one is fitted to ``store``.
     datasets
         The data sets of ``store`` to use. By default all.
     layers
@@ -125,6 +140,10 @@ def analyze(
     `analysis.transfer`, `analysis.alignment`, `analysis.decompose` and `analysis.cosine` where
     the data allow them. The other probes are fitted on at most four evenly spaced layers.
 
+    Tokens get a mass-mean probe and its monitor. With ``control``, the monitor's probe and layer
+    come from half of the other groups, and are tested on the rest. Without, every row is scored
+    out of fold, and the threshold is set on the harmless ones.
+
     An analysis that the data do not allow is skipped with a warning, and the report says why.
     It is an error if none can run.
 
@@ -158,7 +177,8 @@ def analyze(
             cache = os.environ.get(CACHE_VARIABLE) or (scratch if on_threads else None)
             main = open_store(store, cache=cache)
         chosen = Choice(target, full, datasets, layers, n_resamples)
-        of_layers, others = _plan(main, outcomes, chosen, common | units)
+        watch = Watch(control, probe, pool, fpr, flag, reverse)
+        of_layers, others = _plan(main, outcomes, chosen, watch, common | units)
         results, skipped = _run_steps(
             in_one_pass(of_layers, workers, memory, progress), others, progress
         )
@@ -176,7 +196,7 @@ def check_numbers(
 
 
 def _plan(
-    main: Any, outcomes: Outcomes, chosen: Choice, common: Mapping[str, Any]
+    main: Any, outcomes: Outcomes, chosen: Choice, watch: Watch, common: Mapping[str, Any]
 ) -> tuple[Steps, Steps]:
     """Return the analyses of the statements' activations, and the others, which may use them."""
     units = {name: common[name] for name in ("groups", "confidence_level")}
@@ -189,15 +209,22 @@ def _plan(
     answers = {name: source for name, source in sources.items() if holds_answers(source)}
 
     steps: Steps = {}
-    truth = None
-    if main is not None and not holds_answers(main):
+    truth, others = None, dict[str, Any]()
+    has_tokens = isinstance(main, xr.Dataset) and kind_of(main) is Kind.TOKENS
+    if watch.is_asked and (main is None or holds_answers(main)):
+        raise ProbestatsError(
+            "control, probe, pool, fpr, flag and reverse are for a monitor, which needs a store of "
+            "statements or conversations from extract()."
+        )
+    if has_tokens or watch.is_asked:
+        others = monitor_steps(main, chosen, watch, common)
+    if main is not None and not (has_tokens or holds_answers(main)):
         sample = select(main, chosen.datasets, chosen.layers, rng=common["rng"], **units)
         steps = activation_steps(
             main, sample, chosen.target, chosen.full, chosen.n_resamples, common
         )
         if chosen.target == "label":
             truth = main.isel(statement=sample.activations.rows).sel(layer=sample.layers)
-    others: Steps = {}
     for name, source in sources.items():
         if name not in answers:
             others |= causal_steps(name, source, {} if truth is None else steps, units)

@@ -9,8 +9,10 @@ import shutil
 import tarfile
 
 import numpy as np
+import pandas as pd
 import pytest
 import release
+from chats import planted
 
 from probestats import activations, analysis, statements, stores, studies
 
@@ -35,6 +37,11 @@ CALLS = [
     "questions asked.jsonl",
     "apply-probe probe.safetensors activations.zarr",
     "compare results/probe_lda.zarr results/probe_logistic.zarr",
+    "monitor probed.zarr",
+    "monitor scores.csv",
+    "pool tokens.zarr -o new",
+    *(f"{name} tokens.zarr" for name in ("probe", "apply-probe tokens.safetensors")),
+    "analyze tokens.zarr -o new",
     "erase activations.zarr --concept logprob",
     "calibration choice.zarr",
     "p-ik p_ik.zarr",
@@ -88,6 +95,9 @@ def files(tmp_path_factory):
     stores.save(analysis.probe(store, n_resamples=0), folder / "probed.zarr")
     stores.pack(statements.example_store(), folder / "example.zip", layers=20)
     np.save(folder / "x.npy", store["activations"].to_numpy())
+    tokens = stores.save(planted(40), folder / "tokens.zarr")
+    stores.save_directions(analysis.probe(tokens, n_resamples=0), folder / "tokens.safetensors")
+    pd.DataFrame({"score": np.arange(40), "label": np.arange(40) % 2}).to_csv(folder / "scores.csv")
     return folder
 
 

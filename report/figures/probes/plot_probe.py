@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import xarray as xr
 
+from ....core.errors import ProbestatsError
 from ....core.result import check_result
 from ...display_names import method_of, name_of
 from .. import mpl
@@ -47,6 +48,8 @@ def plot_probe(
     >>> ax.figure.savefig("probe.pdf")
     """
     scores = pick(check_result(result, "probe"), metric=metric)
+    if "head" in scores.dims:
+        raise ProbestatsError("This probe has heads. Draw it with plot_heads, or select one head.")
     ax = axes(ax)
     name = label or method_of(result.attrs)
     sparse = np.diff(np.atleast_1d(scores["layer"])).max(initial=1) > 2

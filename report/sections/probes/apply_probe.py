@@ -1,5 +1,6 @@
-"""The section on `analysis.apply_probe`, which is its table."""
+"""The section on `analysis.apply_probe`: its table, and the transcripts of any tokens."""
 
 from ..record import Record
+from .transcripts import of_probes
 
-RECORD = Record(order=180)
+RECORD = Record(order=180, transcripts=of_probes)

@@ -11,7 +11,9 @@ from ..wording import limits
 
 def _findings(result: xr.Dataset, context: Context) -> list[Finding]:
     sides = [result.attrs["parameters"][side] for side in ("first", "second")]
-    names = [method_of(side) for side in sides]
+    # An applied probe's own parameters lie one level down.
+    applied = [side["parameters"].get("probe", {}) | side["parameters"] for side in sides]
+    names = [method_of({"parameters": parameters}) for parameters in applied]
     if sides[0]["model"] != sides[1]["model"]:
         names = [f"{name} on {side['model']}" for name, side in zip(names, sides, strict=True)]
     sentence = (

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from ....core.text.messages import spell_layers
+from ....core.result import kept_all
+from ....core.summary import summary
+from ....core.text.messages import spell_heads, spell_layers
 from ...display_names import (
     about_target,
     datasets_of,
@@ -19,13 +21,15 @@ from ...display_names import (
     subject,
     target_of,
 )
-from ...figures.pictures import Picture, small_multiples
+from ...figures.pictures import Picture, picture, small_multiples
+from ...figures.probes.plot_heads import plot_heads
 from ...figures.probes.plot_probe import plot_probe
 from ...figures.style import plain
 from ..context import Context
 from ..record import Finding, Record
 from ..selection import grouped, passes
 from ..wording import MOST_LISTED, adjusted, bounded, limits, series
+from .transcripts import of_probes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,13 +41,16 @@ _UNBALANCED = 0.1
 
 def _findings(results: list[xr.Dataset], context: Context) -> Iterator[Finding]:
     """Say where each kind of probe beats chance, by its test and by its nested interval."""
-    for alike in grouped(results, lambda r: (context.prefix(r), target_of(r), method_of(r.attrs))):
+    for alike in grouped(
+        results, lambda r: (context.prefix(r), target_of(r), method_of(r.attrs), _searched(r))
+    ):
         first = alike[0]
         shown = [result for result in alike if _beats_chance(result)]
         others = [result for result in alike if not _beats_chance(result)]
         probe = f"{context.prefix(first)}The {method_of(first.attrs)} probe"
         target = about_target(first, "'{}'", "the label")
-        score = "AUROC" if np.size(first["layer"]) == 1 else "best-layer AUROC"
+        place = _searched(first)
+        score = f"best-{place} AUROC" if place else "AUROC"
         if shown:
             count = f" in {len(shown)} of {len(alike)} {_noun(alike)}" * (len(alike) > 1)
             sentence = (
@@ -63,8 +70,8 @@ def _findings(results: list[xr.Dataset], context: Context) -> Iterator[Finding]:
             "That a probe can read it does not show that the model uses it."
             if shown
             else "That does not show that there is nothing to read.",
-            "The layer is chosen inside the training folds, and p is the smallest over layers, "
-            "adjusted for their number." * (np.size(first["layer"]) > 1),
+            f"The {place} is chosen inside the training folds, and p is the smallest over "
+            f"{place}s, adjusted for their number." * bool(place),
             "A claim needs both a significant test and an interval above 0.5." * bool(others),
             f"Nothing is adjusted for the number of {_noun(alike)}." * (len(alike) > 1),
         )
@@ -73,8 +80,15 @@ def _findings(results: list[xr.Dataset], context: Context) -> Iterator[Finding]:
 
 def _best_layer(result: xr.Dataset) -> tuple[str, str, str]:
     """Name the variables of a probe's score that the choice of a layer does not flatter."""
+    if _searched(result) and not kept_all(result, "layer", "head"):
+        raise LookupError("The nested score is that of all layers, and not of a selection.")
     # The band equals the interval if one layer was run, and is wider if one was picked later.
-    return _NESTED if np.size(result["layer"]) > 1 else ("estimate", "band_low", "band_high")
+    return _NESTED if _searched(result) else ("estimate", "band_low", "band_high")
+
+
+def _searched(result: xr.Dataset) -> str:
+    """Name what a result has several of, among which the best is chosen."""
+    return next((dim for dim in ("head", "layer") if np.size(result.coords.get(dim, 0)) > 1), "")
 
 
 def _noun(results: list[xr.Dataset]) -> str:
@@ -129,7 +143,15 @@ def _pictures(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
             plot_probe(probe, metric=metric, ax=ax)
         ax.set_title(plain(subject(probes[0])))
 
-    for own in grouped(results, context.origin):
+    for result in results:
+        if "head" in result.dims:
+            caption = (
+                f"{context.prefix(result)}The {method_of(result.attrs)} probe of each head, on "
+                f"{subject(result)}. Dots mark heads above chance, adjusted for their number, and "
+                "rings those tied for best."
+            )
+            yield picture([partial(plot_heads, result)], caption, size=(8.5, 4))
+    for own in grouped([r for r in results if "head" not in r.dims], context.origin):
         panels = [partial(draw, probes) for probes in grouped(own, subject)]
         caption = f"Bands and bars are {level(own[0])} intervals, for all layers at once."
         yield small_multiples(panels, context.prefix(own[0]) + caption)
@@ -138,17 +160,26 @@ def _pictures(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
 def _overview(results: list[xr.Dataset], context: Context) -> Iterator[dict[str, str]]:
     metric = _metric(results)
     for result in results:
-        scores, layers = result.sel(metric=metric), np.atleast_1d(result["layer"])
+        scores, place = result.sel(metric=metric), "head" if "head" in result.dims else "layer"
         value, low, high = (scores[name].item() for name in _best_layer(result))
-        significant = np.atleast_1d(passes(result.sel(metric="auroc")))
+        significant = passes(result.sel(metric="auroc"))
         yield {
             "data": context.prefix(result) + subject(result),
             "probe": method_of(result.attrs),
             "groups": str(result["n_groups"].item()),
-            f"best-layer {name_of(metric)}": f"{value:.3f} [{low:.3f}, {high:.3f}]",
-            "layers tied for best": spell_layers(layers[np.atleast_1d(scores["tied_for_best"])]),
-            "layers above chance": spell_layers(layers[significant]) or "none",
+            f"best-{place} {name_of(metric)}": f"{value:.3f} [{low:.3f}, {high:.3f}]",
+            f"{place}s tied for best": _named(scores, scores["tied_for_best"].to_numpy()),
+            f"{place}s above chance": _named(scores, significant) or "none",
         }
+
+
+def _named(scores: xr.Dataset, marked: np.ndarray) -> str:
+    """Name the marked layers; or the marked heads, the best first."""
+    if "head" not in scores.dims:
+        return spell_layers(np.atleast_1d(scores["layer"])[np.atleast_1d(marked)])
+    table = summary(scores)[marked.ravel()].sort_values("estimate", ascending=False)
+    heads = spell_heads(zip(table["layer"], table["head"], strict=True), 5)
+    return heads.partition(" ")[2]
 
 
 RECORD = Record(
@@ -161,5 +192,6 @@ RECORD = Record(
     findings=_findings,
     pictures=_pictures,
     overview=_overview,
+    transcripts=of_probes,
     columns=("tied_for_best", "cone", "stability"),
 )

@@ -109,7 +109,7 @@ def lines(source: str = "cities") -> Iterator[Line]:
     ]
     for baseline, make, tuned, target in baselines:
         theirs, expected = bench.batched(make(), table["text"].tolist(), tuned=tuned)
-        gap = _gap(values, expected)
+        gap = largest_gap(values, expected)
         yield Line(f"Extraction of {name}", baseline, theirs, ours, target, gap, TOLERANCE)
 
 
@@ -120,12 +120,12 @@ def _against_plain(
     work, headless = f"Extraction of {name}", partial(bench.hooks, head=False)
     if target is not None:
         theirs, expected = bench.batched(headless, texts, tuned=True)
-        gap = _gap(values, expected)
+        gap = largest_gap(values, expected)
         yield Line(work, "Sorted by length, no head", theirs, ours, target, gap, TOLERANCE)
     with products.fast_products(bench.model):
         theirs, expected = bench.batched(headless, texts, tuned=True)
     baseline = "Sorted by length, no head, given our kernel"
-    yield Line(work, baseline, theirs, ours, None, _gap(values, expected), TOLERANCE)
+    yield Line(work, baseline, theirs, ours, None, largest_gap(values, expected), TOLERANCE)
     ids = bench.tokenizer(texts).input_ids
     prefixes = {tuple(own[: k + 1]) for own in ids for k in range(len(own))}
     weights = sum(p.numel() for p in bench.model.model.layers.parameters() if p.ndim == 2)
@@ -187,7 +187,7 @@ def _nnsight(*, head: bool) -> Reader:
     return read
 
 
-def _gap(values: np.ndarray, expected: np.ndarray) -> float:
+def largest_gap(values: np.ndarray, expected: np.ndarray) -> float:
     """Return the largest distance between two activations, as a share of their length."""
     distances = np.linalg.norm(values - expected, axis=-1)
     return float((distances / np.linalg.norm(expected, axis=-1)).max())

@@ -14,6 +14,7 @@ import extraction
 import interventions
 import resampling
 import sampling
+import tokens
 import transformers
 from timing import CACHE, Line, machine, publish
 
@@ -21,7 +22,7 @@ from probestats import activations, statements, stores
 from probestats.activations.runtime.products import onednn_sizes
 
 MODEL, LAYER, N_ROWS = "HuggingFaceTB/SmolLM2-1.7B-Instruct", 12, 1500
-PARTS = ("resampling", "commands", "interventions", "sampling", "extraction")
+PARTS = ("resampling", "commands", "interventions", "sampling", "tokens", "extraction")
 
 
 def resampling_lines(path: str | None, layer: int) -> Iterator[Line]:
@@ -56,6 +57,7 @@ def main() -> None:
         "commands": commands.lines(options.demo),
         "interventions": interventions.lines(),
         "sampling": sampling.lines(),
+        "tokens": tokens.lines(),
         "extraction": extraction.lines(options.statements),
     }
     print(machine("numpy", "scipy", "scikit-learn", "torch", "transformers"))

@@ -36,6 +36,7 @@ def check_tokens(batch: Batch, method: str, variants: tuple[str, ...]) -> None:
     people, chosen = batch.population(Population.of_tokens), Method.of(method)
     variants = tuple(name for name in variants if name != "spans" or people.marked is not None)
     for _ in range(batch.trials):
+        batch.warnings.begin(1)
         null, sample = _sample(batch, people, null=True), _sample(batch, people)
         run = run_tokens(null, chosen, variants[0], None, 0, 1)[0]
         scores, auroc = (
@@ -62,6 +63,7 @@ def check_heads(batch: Batch) -> None:
     people, method = batch.population(Population.of_heads), Method.of("mass_mean")
     heads = np.split(people.x[people.tested], people.n_heads, axis=1)
     for _ in range(batch.trials):
+        batch.warnings.begin(1)
         null = run_heads(_sample(batch, people, null=True), method, 99, 1, spread=False)
         raw, adjusted = null.chance_pvalues()
         batch.tally.null("some head significant", adjusted.min(), raw.min())
@@ -85,7 +87,6 @@ def check_heads(batch: Batch) -> None:
 
 
 def _sample(batch: Batch, people: Population, *, null: bool = False) -> StoreSample:
-    batch.warnings.begin(1)
     store = people.sample(batch.rng, null=null)
     return select(store, target="label", groups=batch.groups, rng=batch.rng, tokens=True)
 

@@ -75,6 +75,7 @@ def by_suite(cells: pd.DataFrame) -> pd.DataFrame:
     suites = []
     for name, rows in cells.groupby("suite", sort=False):
         intervals, too_wide = rows[rows["kind"] == "coverage"], rows["verdict"] == "too wide"
+        aurocs = intervals[intervals["quantity"] == "auroc"]
         suites.append(
             {
                 "Suite": name,
@@ -83,7 +84,7 @@ def by_suite(cells: pd.DataFrame) -> pd.DataFrame:
                 "Coverage": percent(intervals["rate"].mean()),
                 "Textbook": percent(intervals["textbook"].mean()),
                 "Width": f"{median_width(intervals):.2f}",
-                "AUROC's width": f"{median_width(intervals[intervals['quantity'] == 'auroc']):.2f}",
+                "AUROC's width": f"{median_width(aurocs):.2f}" if len(aurocs) else "",
                 "Too wide": str(too_wide.sum()),
                 "Other failures": str((~rows["passed"] & ~too_wide).sum()),
             }

@@ -118,6 +118,11 @@ def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
             f"{context.prefix(result)}ROC curves{_where(shown)}, with {level(result)} intervals "
             "for each rate. A band reaches 0 where the controls are too few for that rate."
         )
+        if result.attrs["parameters"]["control"]:
+            caption += (
+                " A curve is against the controls. The table's AUROC is against the data set's own "
+                "harmless rows, if it has any, so the two can differ."
+            )
         yield picture([partial(plot_roc, shown)], caption, size=(6.2, 3.8))
 
 

@@ -146,11 +146,11 @@ def _pictures(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
     for result in results:
         if "head" in result.dims:
             caption = (
-                f"{context.prefix(result)}The {method_of(result.attrs)} probe of each head, on "
-                f"{subject(result)}. Dots mark heads above chance, adjusted for their number, and "
-                "rings those tied for best."
+                f"{context.prefix(result)}The {name_of(metric)} of each head's "
+                f"{method_of(result.attrs)} probe, on {subject(result)}. Rings mark the heads tied "
+                "for best, and dots those whose AUROC is above chance, adjusted for their number."
             )
-            yield picture([partial(plot_heads, result)], caption, size=(8.5, 4))
+            yield picture([partial(plot_heads, result, metric=metric)], caption, size=(8.5, 4))
     for own in grouped([r for r in results if "head" not in r.dims], context.origin):
         panels = [partial(draw, probes) for probes in grouped(own, subject)]
         caption = f"Bands and bars are {level(own[0])} intervals, for all layers at once."

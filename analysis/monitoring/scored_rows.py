@@ -153,14 +153,16 @@ def _cells(given: Any, score: str) -> tuple[Cells, str]:
 
 def _numbers(cell: Any, where: str, name: str) -> np.ndarray:
     """Return a cell's number as an array of no dimensions, or its list as one of one."""
+    # As Python, "0,85" would be two numbers, and a spreadsheet's negative "(0.5)" a positive one.
+    is_listed = isinstance(cell, str) and cell.lstrip().startswith("[")
     try:
-        values = np.asarray(parse_list(cell) if isinstance(cell, str) else cell, dtype=float)
+        values = np.asarray(parse_list(cell) if is_listed else cell, dtype=float)
     except (TypeError, ValueError):
         values = np.array(np.nan)
     if values.ndim > 1 or not values.size or not np.isfinite(values).all():
         raise ProbestatsError(
             f"{where}: {excerpt(name)} must be a finite number, or a list of them such as "
-            f"[0.1, 2]: got {excerpt(as_text(cell))}."
+            f"[0.1, 2]: got {'no value' if is_blank(cell) else excerpt(as_text(cell))}."
         )
     return values
 

@@ -138,7 +138,9 @@ def test_bands_over_layers_are_wider_than_one_layers_interval(table, result):
 @pytest.mark.parametrize(
     ("change", "options", "cause"),
     [
-        ({"score": np.nan}, {}, "row 0: 'score' must be a finite number"),
+        ({"score": np.nan}, {}, "row 0: 'score' must be a finite number.*got no value"),
+        ({"score": "(0.5)"}, {}, r"got '\(0.5\)'"),
+        ({"score": "0,85"}, {}, "got '0,85'"),
         ({"score": "high"}, {}, "got 'high'"),
         ({"label": 1}, {}, "no controls"),
         ({}, {"control": "other"}, "no data set 'other'"),

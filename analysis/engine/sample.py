@@ -180,7 +180,10 @@ class StoreSample(Sample):
         """Caution about the layers marked in ``affected``, if any; ``quiet`` only records it."""
         if layers := np.compress(np.asarray(affected), self.layers).tolist():
             record = self.note if quiet else self.caution
-            record(f"In layer{'s' * (len(layers) > 1)} {spell_layers(layers)}, {message}")
+            record(f"In {self._spelled(layers)}, {message}")
+
+    def _spelled(self, layers: list[int]) -> str:
+        return f"layer{'s' * (len(layers) > 1)} {spell_layers(layers)}"
 
     def statement_coords(self, taken: Collection[str] | None = None) -> dict[str, Any]:
         """Return the core columns as coordinates; or all, renamed where a name is ``taken``."""

@@ -24,7 +24,7 @@ from ...statements.readers.grids import Cells, Header
 from ...statements.readers.tidying import tidy
 from ...stores import open_store
 from ...stores.backends.locate import is_store
-from ...stores.format.ragged import OWNER, POOLING_RULES, Ragged, offsets
+from ...stores.format.ragged import OWNER, POOLING_RULES, Ragged
 from ..engine import columns
 from ..engine.options import Names
 from ..engine.sample import Sample
@@ -234,7 +234,7 @@ def _scores(by_layer: list[list[np.ndarray]], table: pd.DataFrame, pool: str | N
             raise ProbestatsError("No row has a list of scores to pool. Leave pool= (--pool) out.")
         return data.assign(score=(("statement", "layer"), flat))
     check_choice("pool", pool or "mean", POOLING_RULES)
-    tokens = Ragged(np.arange(len(flat)), offsets([cell.size for cell in by_layer[0]]))
+    tokens = Ragged.adjacent([cell.size for cell in by_layer[0]])
     data = data.assign(
         score=(("statement", "layer"), tokens.pool(flat, pool or "mean")),
         token_score=(("token", "layer"), flat),

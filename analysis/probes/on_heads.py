@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike
 
 from ...core.errors import ProbestatsError
 from ...core.schema import HEAD_WIDTH, N_HEADS
@@ -33,13 +32,8 @@ class HeadSample(StoreSample):
         heads = range(self.n_heads)
         return [layer * self.n_heads + head for layer in self.activations.layers for head in heads]
 
-    def caution_about_layers(
-        self, affected: ArrayLike, message: str, *, quiet: bool = False
-    ) -> None:
-        """Caution about the heads marked in ``affected``, if any."""
-        if numbers := np.compress(np.asarray(affected), self.layers).tolist():
-            heads = spell_heads(divmod(number, self.n_heads) for number in numbers)
-            (self.note if quiet else self.caution)(f"In {heads}, {message}")
+    def _spelled(self, layers: list[int]) -> str:
+        return spell_heads(divmod(number, self.n_heads) for number in layers)
 
 
 def has_heads(store: xr.Dataset) -> bool:
@@ -97,8 +91,8 @@ def run_heads(
 ) -> ProbeRun:
     """Read each layer once, and fit each of its heads on the same draws."""
     sample, n_heads = method.learnable(sample), sample.origin[N_HEADS]
-    names = StoreSample.__dataclass_fields__.keys() - {"searched"}
-    by_head = HeadSample(**{name: getattr(sample, name) for name in names}, n_heads=n_heads)
+    shared = {field.name: getattr(sample, field.name) for field in fields(StoreSample)}
+    by_head = HeadSample(**shared, n_heads=n_heads)
     plan = make_plan(by_head, method, n_resamples, nested=True, spread=spread)
     bind = method.bind(sample)
 

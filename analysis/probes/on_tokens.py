@@ -76,7 +76,7 @@ class Parts:
                 yield Ragged(order, offsets(sizes)).pool(ordered, "mean")
                 continue
             taken = np.minimum(sizes, self.most)
-            step = np.arange(taken.sum()) - np.repeat(offsets(taken)[:-1], taken) + 0.5
+            step = Ragged.adjacent(taken).places + 0.5
             places = np.repeat(offsets(sizes)[:-1], taken) + step * np.repeat(sizes / taken, taken)
             yield values[order[places.astype(int)]]
 

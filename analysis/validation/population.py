@@ -11,7 +11,7 @@ import xarray as xr
 
 from ...core.schema import N_HEADS
 from ...stores import from_arrays
-from ...stores.format.ragged import Ragged, offsets
+from ...stores.format.ragged import Ragged
 from .draws import Request
 from .simulate import draw
 from .worlds import World
@@ -44,7 +44,7 @@ class Population:
         drawn = draw(replace(world, rows=_TIMES * world.rows), Request("label"), rng)
         effect, y = drawn.effects[0, 0], drawn.y
         lengths = np.ceil(_TYPICAL_LENGTH * rng.lognormal(0, 0.7, len(y))).astype(int)
-        tokens = Ragged(np.arange(lengths.sum()), offsets(lengths))
+        tokens = Ragged.adjacent(lengths)
         marked = (rng.random(lengths.sum()) < _MARKED_SHARE) & (y == 1)[tokens.owners]
         noise = rng.standard_normal((lengths.sum(), world.width)) * np.sqrt(world.variances())
         x = (drawn.x(0) - np.outer(y, effect))[tokens.owners] + noise
@@ -59,7 +59,7 @@ class Population:
         table["is_control"] = table["group"] % 2 == 1
         table.loc[table["is_control"], "label"] = 0
         x = noise / noise.std() + _SCORE_GAP * table[["label"]].to_numpy()
-        return cls(table, x, world.n_groups, Ragged(np.arange(len(x)), np.arange(len(x) + 1)))
+        return cls(table, x, world.n_groups, Ragged.adjacent([1] * len(x)))
 
     @classmethod
     def of_heads(cls, world: World, rng: np.random.Generator) -> Population:

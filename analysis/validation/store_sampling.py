@@ -84,7 +84,7 @@ def _tokens_or_heads(
         return Population(own, x.astype(np.float32), 0, n_heads=len(layers) * store.attrs[N_HEADS])
     tokens = Ragged.of(store, sample.activations.rows[rows]).without_sinks(store)
     x = np.concatenate([block for _, block in reader(store, tokens, layers[0], None).blocks()])
-    return Population(own, x, 0, Ragged(np.arange(len(x)), tokens.starts))
+    return Population(own, x, 0, Ragged.adjacent(tokens.lengths))
 
 
 def _roles(sample: StoreSample) -> dict[str, str]:

@@ -54,6 +54,12 @@ class Ragged:
         shifts = np.repeat(first - starts[:-1], stop - first)
         return cls(order[np.arange(starts[-1]) + shifts], starts)
 
+    @classmethod
+    def adjacent(cls, lengths: Any) -> Ragged:
+        """Return rows of these lengths whose tokens lie end to end."""
+        starts = offsets(lengths)
+        return cls(np.arange(starts[-1]), starts)
+
     @property
     def lengths(self) -> np.ndarray:
         """The number of tokens in each row."""
@@ -63,6 +69,11 @@ class Ragged:
     def owners(self) -> np.ndarray:
         """For each token, the number of its row."""
         return np.repeat(np.arange(len(self.starts) - 1), self.lengths)
+
+    @property
+    def places(self) -> np.ndarray:
+        """For each token, its place in its row, counted from 0."""
+        return np.asarray(np.arange(self.starts[-1]) - self.starts[self.owners])
 
     def where(self, kept: np.ndarray) -> Ragged:
         """Keep the tokens of a mask. A row that would lose all of them keeps all."""

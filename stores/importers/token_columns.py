@@ -12,7 +12,7 @@ from ...core.cells import plain_column
 from ...core.errors import ProbestatsError, warn
 from ...core.table import find_column, free_name, header_key
 from ...core.text.messages import excerpt, listing
-from ..format.ragged import N_TOKENS, OWNER, SINK
+from ..format.ragged import N_TOKENS, OWNER, SINK, Ragged
 
 Lengths: TypeAlias = str | Sequence[int] | np.ndarray | None
 TokenColumns: TypeAlias = pd.DataFrame | Mapping[str, Any] | None
@@ -28,7 +28,7 @@ def with_tokens(
         return rows, None
     counts = _counts(rows, lengths)
     given = _given(columns, int(counts.sum()))
-    within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    within = Ragged.adjacent(counts).places
     # Only a real position says that a token is the first of its sequence.
     sinks = given["token_position"] == 0 if "token_position" in given else within < 0
     tokens = pd.DataFrame({"token_position": within, SINK: sinks} | given)

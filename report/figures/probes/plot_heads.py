@@ -8,6 +8,7 @@ import xarray as xr
 from ....core.errors import ProbestatsError
 from ....core.result import check_result
 from ...display_names import name_of
+from ...sections.selection import passes
 from .. import mpl
 from ..style import axes, documented, pick
 
@@ -50,12 +51,8 @@ def plot_heads(
     ax.figure.colorbar(image, ax=ax, label=f"held-out {name_of(metric)}", extend="min")
     marks = {"o": (scores["tied_for_best"].to_numpy(), 7.0, "none")}
     if "auroc" in result["metric"]:
-        pvalues = pick(result, metric="auroc")["pvalue_adjusted"].transpose("head", "layer")
-        marks["."] = (
-            pvalues.to_numpy() <= 1 - float(result["confidence_level"]) + 1e-12,
-            2.5,
-            "C1",
-        )
+        aurocs = pick(result, metric="auroc").transpose("head", "layer", ...)
+        marks["."] = (passes(aurocs), 2.5, "C1")
     scale = min(1.0, 20 / scores.sizes["head"], 45 / scores.sizes["layer"])
     for marker, (marked, size, fill) in marks.items():
         heads, layers = np.nonzero(marked)

@@ -9,6 +9,7 @@ import tiny_models as tiny
 import transformers
 from plain_runs import CLOSE, TEXTS, alone, summed_logprob
 
+from probestats import activations
 from probestats.stores import ProbestatsError
 
 
@@ -88,6 +89,13 @@ def test_chat_messages_are_never_sent_as_their_json(write, extract):
     table = pd.DataFrame({"text": [write([{"role": "user", "content": "Hi"}])]})
     store = extract(tiny.model("llama"), table=table, token="all", span="user")
     assert "".join(store["token_text"].values).strip() == "Hi"
+
+
+def test_chat_messages_are_refused_as_a_question(tmp_path):
+    chat = json.dumps([{"role": "user", "content": "Hi"}])
+    questions = pd.DataFrame({"question": [chat], "answer": ["Hello"]})
+    with pytest.raises(ProbestatsError, match="list of chat messages"):
+        activations.elicit("never loaded", questions, tmp_path / "answers", mode="p_ik", shots=0)
 
 
 def test_other_json_is_an_ordinary_text(extract):

@@ -57,6 +57,7 @@ class Kind(StrEnum):
     OUTCOMES = "outcomes"
     PATCHES = "patches"
     RESULT = "result"
+    STEERING = "steering"
     TOKENS = "tokens"
 
 
@@ -71,6 +72,7 @@ _MAIN_VARIABLE = {
     Kind.OUTCOMES: "p_true",
     Kind.PATCHES: "patched",
     Kind.RESULT: "estimate",
+    Kind.STEERING: "kl",
 }
 
 
@@ -94,7 +96,7 @@ def header(kind: str, libraries: Sequence[str] = ()) -> dict[str, Any]:
     names = ("probestats", "numpy", "xarray", "zarr", *libraries)
     return {
         "format": FORMAT,
-        "format_version": 2 if kind == Kind.TOKENS else 1,
+        "format_version": 2 if kind in (Kind.TOKENS, Kind.STEERING) else 1,
         "kind": str(kind),
         "versions": {name: metadata.version(name) for name in names},
     }

@@ -8,7 +8,15 @@ if TYPE_CHECKING:
     from ..core.summary import summary
     from .causal.effects import effects
     from .causal.few_shot import few_shot
-    from .estimators import CCSProbe, LDAProbe, LinearProbe, LogisticProbe, MassMeanProbe, TTPDProbe
+    from .estimators import (
+        CCSProbe,
+        LDAProbe,
+        LinearProbe,
+        LogisticProbe,
+        MassMeanProbe,
+        RidgeProbe,
+        TTPDProbe,
+    )
     from .geometry.alignment import alignment
     from .geometry.cosine import cosine
     from .geometry.decompose import decompose
@@ -39,6 +47,7 @@ __all__ = [
     "LinearProbe",
     "LogisticProbe",
     "MassMeanProbe",
+    "RidgeProbe",
     "TTPDProbe",
     "World",
     "alignment",

@@ -1,4 +1,4 @@
-"""The probing methods as scikit-learn classifiers."""
+"""The probing methods as scikit-learn estimators."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from ..core.errors import ProbestatsError, warn
 from ..core.files import PathLike
-from ..core.methods import METHODS
+from ..core.methods import METHODS, RIDGE, require_binary
 from ..core.text.messages import listing
 from ..stores import load_directions, save_directions
 from ..stores.io.directions import Directions
@@ -25,6 +25,9 @@ from .kernels.learners.ccs import CCS
 from .kernels.learners.lda import ShrinkageLDA
 from .kernels.learners.logistic import Logistic
 from .kernels.learners.mass_mean import MassMean
+from .kernels.learners.multiclass.class_means import ClassLDA, ClassMeans
+from .kernels.learners.multiclass.softmax import Softmax
+from .kernels.learners.ridge import Ridge
 from .kernels.learners.ttpd import TTPD
 from .kernels.linalg.out_of_core import Matrix
 
@@ -49,6 +52,7 @@ class Design:
     pairs: np.ndarray | None = None
     #: How much each row counts, where rows are tokens. By default all count alike.
     weights: np.ndarray | None = None
+    n_classes: int = 2
 
 
 class LinearProbe(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -184,6 +188,7 @@ class LinearProbe(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             Which layer's probe; needed if there are several.
         """
         directions = load_directions(source)
+        require_binary(directions.attrs, "LinearProbe.load")
         layers = directions["layer"].to_numpy().tolist()
         if layer not in layers and (layer is not None or len(layers) > 1):
             raise ProbestatsError(f"Choose one of its layers with layer=: {listing(layers, 100)}.")
@@ -224,6 +229,8 @@ class MassMeanProbe(LinearProbe):
     _traits = METHODS["mass_mean"]
 
     def _learner(self, x: Matrix, design: Design) -> Learner:
+        if design.n_classes > 2:
+            return ClassMeans(np.asarray(x), design.splits, design.n_classes)
         return MassMean(x, design.splits)
 
 
@@ -260,6 +267,8 @@ class LDAProbe(LinearProbe):
     def _learner(self, x: np.ndarray, design: Design) -> Learner:
         if self.shrinkage is not None and not 0 < self.shrinkage < 1:
             raise ProbestatsError(f"shrinkage must lie between 0 and 1: got {self.shrinkage}.")
+        if design.n_classes > 2:
+            return ClassLDA(x, design.splits, design.n_classes, self.shrinkage)
         return ShrinkageLDA(x, design.splits, self.shrinkage)
 
 
@@ -292,9 +301,9 @@ class LogisticProbe(LinearProbe):
         self.penalty = penalty
 
     def _learner(self, x: np.ndarray, design: Design) -> Learner:
-        if self.penalty is not None and not self.penalty > 0:
-            raise ProbestatsError(f"penalty must be positive: got {self.penalty}.")
-        return Logistic(x, design.splits, self.penalty, design.weights)
+        if design.n_classes > 2:
+            return Softmax(x, design.splits, design.n_classes, _checked(self.penalty))
+        return Logistic(x, design.splits, _checked(self.penalty), design.weights)
 
 
 class CCSProbe(LinearProbe):
@@ -378,6 +387,76 @@ class TTPDProbe(LinearProbe):
     def _learner(self, x: np.ndarray, design: Design) -> Learner:
         negated = np.zeros(len(x), dtype=int) if design.negated is None else design.negated
         return TTPD(x, design.splits, negated, design.datasets)
+
+
+class RidgeProbe(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Ridge regression, the probe for a continuous target. It predicts ``X @ coef_ + intercept_``.
+
+    Parameters
+    ----------
+    penalty
+        The ridge penalty on the mean squared error, as a multiple of the activations' total
+        variance. By default it is chosen by grouped cross-validation inside the training rows.
+
+    References
+    ----------
+    Gurnee and Tegmark (2024). Language Models Represent Space and Time. arXiv:2310.02207.
+
+    Examples
+    --------
+    >>> from probestats import analysis
+    >>> x, y = [[0, 1], [1, 1], [3, 0], [4, 1]], [10, 20, 40, 50]
+    >>> analysis.RidgeProbe(penalty=1e-6).fit(x, y).predict([[2, 0]]).round(2)
+    array([30.])
+    """
+
+    _traits = RIDGE
+
+    def __init__(self, penalty: float | None = None) -> None:
+        self.penalty = penalty
+
+    def _learner(self, x: np.ndarray, design: Design) -> Learner:
+        return Ridge(x, design.splits, _checked(self.penalty))
+
+    def fit(self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
+        """Fit the probe, and return it.
+
+        Parameters
+        ----------
+        X
+            Activations shaped (statement, feature).
+        y
+            Each row's number.
+        groups
+            Each row's group, which stays together where the penalty is tuned by cross-validation.
+        """
+        x, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        check_consistent_length(x, groups)
+        units, alike = Units(_codes(groups, np.arange(len(x)))), np.zeros(len(x), dtype=int)
+        design = Design(cross_validation(units, alike, np.random.default_rng(0)), alike)
+        fits = self._learner(x, design).fit(target.astype(float), np.ones((1, len(x)), dtype=bool))
+        self.coef_ = np.asarray(fits.directions)[0]
+        self.intercept_ = np.asarray(fits.intercepts).item()
+        self.details_ = {name: values[0].item() for name, values in fits.details.items()}
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the predicted numbers.
+
+        Parameters
+        ----------
+        X
+            Activations shaped (statement, feature).
+        """
+        check_is_fitted(self)
+        x = validate_data(self, X, dtype=np.float64, reset=False)
+        return np.asarray(x @ self.coef_ + self.intercept_)
+
+
+def _checked(penalty: float | None) -> float | None:
+    if penalty is not None and not penalty > 0:
+        raise ProbestatsError(f"penalty must be positive: got {penalty}.")
+    return penalty
 
 
 def _codes(values: ArrayLike | None, default: np.ndarray) -> np.ndarray:

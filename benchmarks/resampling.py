@@ -20,7 +20,7 @@ from sklearn.model_selection import cross_val_predict, permutation_test_score
 from timing import Line, timed
 
 from probestats.analysis.kernels.inference import multiplicity, resampling
-from probestats.analysis.kernels.inference.scores import METRICS
+from probestats.analysis.kernels.inference.scores import METRICS, Scorer
 from probestats.analysis.kernels.inference.units import Units
 from probestats.analysis.kernels.learners.base import Fits, Learner, class_weights
 from probestats.analysis.kernels.learners.direction_spread import Spread, bootstrap_spread
@@ -115,7 +115,7 @@ class MeanDifference(ClassifierMixin, BaseEstimator):
 
 def permutation_test(layer: Layer) -> Line:
     """Compare with scikit-learn, and replay some of our permutations through it."""
-    y, splits = layer.y, layer.splits
+    y, splits, scorer = layer.y, layer.splits, Scorer(layer.y, layer.units)
     folds = [
         tuple(map(np.flatnonzero, pair)) for pair in zip(splits.train, splits.test, strict=True)
     ]
@@ -125,7 +125,7 @@ def permutation_test(layer: Layer) -> Line:
         draws = resampling.permutations(y, layer.units, datasets, splits, N_RESAMPLES, rng)
         labels = np.concatenate([y[None], draws])
         labels = labels[resampling.trainable(labels, splits)]
-        aurocs = null_metrics(MassMean(layer.x, splits), labels)[METRICS.index("auroc")]
+        aurocs = null_metrics(MassMean(layer.x, splits), labels, scorer)[METRICS.index("auroc")]
         multiplicity.permutation_pvalues(aurocs[None])
         return labels, aurocs
 

@@ -19,6 +19,8 @@ WORDS = ("interval", "estimand", "null")
 _SAMPLE = ("confidence_level", "unit", "n_groups", "n_statements")
 #: The names that every result has, which a user's column must not take.
 COMMON_NAMES = (*LEADING[:3], *WORDS, *_SAMPLE, "metric", "null_value")
+#: The first release would misread a result with one of these parameters.
+_OF_VERSION_2 = {"kind", "split", "leave_out"}
 
 
 class Dataset(xr.Dataset):
@@ -80,6 +82,7 @@ def make_result(
     words = {word: ("metric", [getattr(m, word) for m in metrics.values()]) for word in WORDS}
     attributes = {
         **header("result", ("scipy", "scikit-learn")),
+        **({"format_version": 2} if _OF_VERSION_2 & set(provenance.parameters) else {}),
         "analysis": analysis,
         **provenance.attributes,
         # Tells a whole result from a selection, whose findings would not be its own.
@@ -98,6 +101,11 @@ def kept_all(result: xr.Dataset, *dims: str) -> bool:
     """Say whether a result still has every label that it was made with along some dimensions."""
     labels = result.attrs.get("labels", {})
     return all(np.size(result[dim]) == len(labels[dim]) for dim in dims if dim in labels)
+
+
+def is_out_of_fold(result: xr.Dataset) -> bool:
+    """Say whether a result's scores of rows come from cross-validation, and not from one probe."""
+    return result.attrs.get("analysis") == "probe" and "split" not in result.attrs["parameters"]
 
 
 def rows_of_tests(result: xr.Dataset) -> xr.Dataset:

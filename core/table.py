@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
@@ -17,6 +18,10 @@ from .text.conversations import IS_CONVERSATION, MESSAGES, prompt_name, transcri
 from .text.messages import excerpt, listing
 
 TEXT_HEADERS = ("text", "statement")
+#: Where the labels are classes or numbers, which ``label`` cannot hold: the column that has them.
+TARGET_COLUMN = "target_column"
+#: A value in fewer rows than this, among true and false ones, is a slip and not a class.
+_LEAST_CLASS = 3
 _THIRD_KIND = "To leave out labels of a third kind, name them with unlabelled= (--unlabelled)."
 
 Columns = dict[str, list[Any]]
@@ -81,8 +86,14 @@ def as_table(
     check_unicode(columns, locate)
     texts, own_groups = _take_texts(columns, text, response, source, locate)
     label_column = _named(columns, label, source) if label else "label"
+    if label and positive is None and has_many_values(columns[label_column], unlabelled):
+        _set_aside(columns, label_column, unlabelled)
+        label_column = "label"
+        cells = [None] * len(texts)
+    else:
+        cells = columns.get(label_column, [None] * len(texts))
     labels = _labels(
-        columns.get(label_column, [None] * len(texts)),
+        cells,
         locate,
         positive=positive,
         unlabelled=unlabelled,
@@ -217,6 +228,31 @@ def _texts(values: list[Any], locate: Locate) -> list[str]:
     return [as_text(value) for value in values]
 
 
+def has_many_values(values: Iterable[Any], unlabelled: Collection[str] = ()) -> bool:
+    """Say whether labels are numbers or more than two classes, and not two with a slip."""
+    left_out = {header_key(as_text(value)) for value in unlabelled}
+    counts = Counter(header_key(as_text(value)) for value in values if not is_blank(value))
+    counts = Counter({word: count for word, count in counts.items() if word not in left_out})
+    others = [count for word, count in counts.items() if truth_value(word) is None]
+    is_slip = max(others, default=0) < _LEAST_CLASS and 2 * sum(others) < counts.total()
+    return len(counts) > 2 and not is_slip
+
+
+def _set_aside(columns: Columns, name: str, unlabelled: Collection[str]) -> None:
+    """Keep labels that are classes or numbers in a column of their own, and point to it."""
+    left_out, values = {header_key(as_text(value)) for value in unlabelled}, columns[name]
+    if name in (*CORE_COLUMNS, *RESERVED):
+        kept = columns[name] if name == "group" else columns.pop(name)
+        name = free_name(name, {*columns, name})
+        columns[name] = kept
+    if left_out:
+        columns[free_name(name, columns)] = values
+        columns[name] = [None if header_key(as_text(v)) in left_out else v for v in values]
+    for taken in {"label", TARGET_COLUMN} & set(columns):
+        columns[free_name(taken, columns)] = columns.pop(taken)
+    columns[TARGET_COLUMN] = [name] * len(values)
+
+
 def _labels(
     values: list[Any],
     locate: Locate,
@@ -242,7 +278,8 @@ def _labels(
             raise ProbestatsError(
                 f"{locate(position)}: the label {excerpt(word)} is neither true nor false; the "
                 f"labels are {listing(distinct, 6)}. Use 1/0, true/false or yes/no. For two other "
-                f"words, name the one that means 1 with positive= (--positive). {_THIRD_KIND}"
+                f"words, name the one that means 1 with positive= (--positive). {_THIRD_KIND} "
+                "For numbers, or more than two classes, name the column with label= (--label)."
             )
         labels[position] = meaning
     # Elsewhere -1 often means false. Only our own tables, or a 0 beside it, settle its meaning.

@@ -15,13 +15,20 @@ from ..kernels.inference.estimate import UNKNOWN, Estimate
 from ..kernels.inference.multiplicity import holm
 from ..kernels.inference.scores import Score
 from .sample import Sample
+from .target import Target
 
 # The words in which results name their intervals and estimands.
 WILSON = "Wilson score, on the group-robust effective sample size"
-RETRAINED = f"{WILSON}, with a jackknife of the training groups"
+JACKKNIFED = "with a jackknife of the training groups"
+RETRAINED = f"{WILSON}, {JACKKNIFED}"
 SKEWED_T = "group-robust t, allowing for skew"
 BOUNDED_T = f"{SKEWED_T} and for a few groups that move far"
 PAIRED = "Newcombe's for a paired difference, from two group-robust Wilson intervals"
+#: The scores whose interval is not `WILSON`.
+_OF_NUMBERS = {
+    "r2": f"{SKEWED_T}, on the logarithm of the unexplained share of the variance",
+    "spearman": f"{SKEWED_T}, on Fisher's scale",
+}
 PAIRED_MEANS = f"paired {SKEWED_T}"
 FIELLER_MEANS = "Fieller, group-robust"
 FOLD_PROBES = "the cross-validated probes as fitted, on new groups"
@@ -53,6 +60,17 @@ def bounded_scores(scores: Any, metric: str, confidence_level: float) -> dict[st
     return with_intervals(_each(scores, lambda one: one[metric].estimate(confidence_level)))
 
 
+def interval_of(metric: str) -> str:
+    """Name the interval of a score."""
+    return _OF_NUMBERS.get(metric, WILSON)
+
+
+def chance_scores(scores: Any, metric: str, usual: float) -> np.ndarray:
+    """Return a metric's value by chance in nested lists of a `Scorer`'s outputs."""
+    chance = Estimate.stack(_each(scores, lambda one: UNKNOWN._replace(value=one[metric].chance)))
+    return np.where(np.isnan(chance.value), usual, chance.value)
+
+
 def expected_scores(cells: Any, metric: str, confidence_level: float) -> dict[str, np.ndarray]:
     """Bound one metric in nested lists of `Retrained`: for the method, and for the fitted probe."""
     expected = _each(cells, lambda one: one.expected[metric])
@@ -75,7 +93,10 @@ def score_metrics(
     further: Mapping[str, Mapping[str, ArrayLike]] | None = None,
     null: str = "",
 ) -> dict[str, Metric]:
-    """Return all the target's metrics, with ``further`` values; ``null`` is that of their tests."""
+    """Return all the target's metrics, with ``further`` values.
+
+    ``null`` is the hypothesis of their tests, in which ``{}`` stands for the metric.
+    """
     metrics = {}
     for name, null_value in sample.target.null_values.items():
         values = {
@@ -83,8 +104,16 @@ def score_metrics(
             **(further or {}).get(name, {}),
         }
         hypothesis = null if "pvalue" in values else ""
-        metrics[name] = Metric(values, estimand, WILSON, hypothesis, null_value)
+        chance = chance_scores(scores, name, null_value)
+        metrics[name] = Metric(values, estimand, interval_of(name), hypothesis.format(name), chance)
     return metrics
+
+
+def confusion(target: Target, dims: Sequence[str], counts: Any) -> dict[str, Any]:
+    """Return the variable and coordinates of (..., true, predicted) counts of many classes."""
+    own = ("true_class", "predicted_class")
+    names = {dim: (dim, list(target.class_names)) for dim in own}
+    return {"confusion": ((*dims, *own), np.array(counts)), **names}
 
 
 def score_differences(
@@ -94,10 +123,11 @@ def score_differences(
     level: float,
     *,
     fitted: bool = True,
+    difference: type[Difference] = Difference,
 ) -> dict[str, np.ndarray]:
     """Return paired differences with their intervals and tests, adjusted over the pairs."""
     pairs = zip(first, second, strict=True)
-    gaps = (Difference(a[metric], b[metric], fitted=fitted) for a, b in pairs)
+    gaps = (difference(a[metric], b[metric], fitted=fitted) for a, b in pairs)
     return with_tests([gap.tested(level) for gap in gaps])
 
 

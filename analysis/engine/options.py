@@ -22,7 +22,13 @@ fill_docstring = shared_parameters(
     store="A store of activations, or the path or URL of one.",
     target="The two-valued column to read from the activations. Rows where it is missing are "
     "left out. Of two words that are not truth values, the later in the alphabet counts as 1.",
-    method=f"The kind of probe: {describe_methods()}. Or any scikit-learn classifier.",
+    kind='What the target is: "binary", "multiclass" or "continuous". By default two values are '
+    "binary, more words are classes, and other numbers are continuous. A few whole numbers, such "
+    "as ratings from 1 to 5, may be either, and need this.",
+    split="A column that fixes which rows train and which test, in the place of cross-validation. "
+    'It holds "train" and "test"; or true and false, as a column ``is_test`` or ``is_train`` does.',
+    method=f"The kind of probe: {describe_methods()}, which get it by default. Or a scikit-learn "
+    "classifier or regressor.",
     standardize="Scale each feature to a variance of 1 before fitting, so that a few massive ones "
     "cannot hide the rest. The scale uses no labels. Directions are still those of the stored "
     "activations, and get no cone.",

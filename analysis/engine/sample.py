@@ -17,7 +17,7 @@ from ...core.result import COMMON_NAMES, Provenance
 from ...core.schema import CORE_COLUMNS, IDENTITY, fingerprint
 from ...core.table import free_name, with_commas
 from ...core.text.conversations import IS_CONVERSATION, MESSAGES, has_conversations
-from ...core.text.messages import listing, spell_layers
+from ...core.text.messages import excerpt, listing, spell_layers
 from ..kernels.inference.resampling import Splits, cross_validation
 from ..kernels.inference.scores import Scorer
 from ..kernels.inference.units import Units
@@ -80,6 +80,15 @@ class Sample:
     def with_target(self, target: Target) -> Self:
         """Return the same rows with another target. The two share their caveats."""
         return replace(self, labels=target)
+
+    def subset(self, rows: np.ndarray) -> Self:
+        """Return the rows of a mask as a sample. The two share their caveats."""
+        return replace(
+            self,
+            table=self.table[rows].reset_index(drop=True),
+            units=self.units.subset(rows),
+            labels=None if self.labels is None else self.labels.subset(rows),
+        )
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Return a random stream that no other purpose, and no number of draws, disturbs."""
@@ -173,6 +182,20 @@ class StoreSample(Sample):
     def layers(self) -> list[int]:
         """The selected layers' numbers."""
         return self.activations.layers
+
+    def with_target(self, target: Target) -> Self:
+        """Return the same rows with another target, which is centred if their activations are."""
+        if self.center == "dataset" and (own := target.centred(self.dataset_codes)) is not target:
+            self.note(
+                f"In each data set, {excerpt(target.name)} was centred on its own mean, as the "
+                "activations were. Scores and predictions are of the distance from that mean."
+            )
+            target = own
+        return super().with_target(target)
+
+    def subset(self, rows: np.ndarray) -> Self:
+        """Return the rows of a mask as a sample. The two share their caveats."""
+        return replace(super().subset(rows), activations=self.activations.subset(rows))
 
     def caution_about_layers(
         self, affected: ArrayLike, message: str, *, quiet: bool = False

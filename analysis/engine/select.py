@@ -12,6 +12,7 @@ import xarray as xr
 
 from ...core.cells import as_text
 from ...core.errors import ProbestatsError, check_choice
+from ...core.methods import BINARY
 from ...core.schema import table_of
 from ...core.text.messages import excerpt, listing, spell_layers
 from ...stores import open_store
@@ -21,6 +22,7 @@ from ..kernels.inference.units import Units
 from . import columns
 from .leaks import cut_groups, split_twins, ungrouped
 from .options import Layers, Names, Seed, Store, as_list, as_seed, check_level
+from .read_target import read_target, target_name
 from .sample import Sample, StoreSample, known_datasets
 from .selected_activations import SelectedActivations
 from .target import Target
@@ -35,13 +37,15 @@ def select(
     rng: Seed = 0,
     *,
     target: str | None = None,
+    kind: str | None = BINARY,
     center: str | None = None,
     complete: Sequence[str] = (),
     tokens: bool = False,
 ) -> StoreSample:
     """Choose rows and layers, leaving out rows without the ``target`` or a ``complete`` column.
 
-    A store of ``tokens`` is refused unless the analysis says that it takes one.
+    A store of ``tokens`` is refused unless the analysis says that it takes one. One that takes
+    any ``kind`` of target passes the user's, or None to have it found.
     """
     opened = as_store(store, tokens=tokens)
     check_level(confidence_level)
@@ -52,7 +56,10 @@ def select(
     table = table[table["dataset"].isin(known_datasets(datasets, datasets_of(opened)))]
     seed = as_seed(rng)
 
-    labels = None if target is None else Target.of_column(target, columns.column(table, target))
+    labels = None
+    if target is not None:
+        target = target_name(table, target)
+        labels = read_target(target, columns.column(table, target), kind)
     gaps = {} if labels is None else {labels.name: ~labels.labelled}
     gaps |= {name: columns.missing(columns.column(table, name)) for name in complete}
     keep, caveats = _without_gaps(table, gaps)
@@ -75,11 +82,13 @@ def select(
         confidence_level=confidence_level,
         origin=opened.attrs,
         seed=seed,
-        labels=None if labels is None else labels.subset(keep),
+        labels=None,
         caveats=caveats,
         activations=activations,
         center=center,
     )
+    if labels is not None:
+        sample = sample.with_target(labels.subset(keep))
     if n_without_unit:
         sample.caution(
             f"{n_without_unit} statements have no value in {groups!r}; 'group' was used for them."

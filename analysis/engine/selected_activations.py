@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import compress, pairwise
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ...core.schema import CHUNK_ROWS, check_finite
@@ -37,6 +38,12 @@ class SelectedActivations:
     def shape(self) -> tuple[int, int]:
         """The rows and features of one layer."""
         return len(self.rows), self.store.sizes["feature"]
+
+    def subset(self, rows: np.ndarray) -> SelectedActivations:
+        """Return the selection of a mask of these rows."""
+        within = None if self.center_within is None else pd.factorize(self.center_within[rows])[0]
+        texts = list(compress(self.texts, rows))
+        return replace(self, rows=self.rows[rows], texts=texts, center_within=within)
 
     def load(self, layer: int) -> np.ndarray:
         """Read one layer as float64."""

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ...core.errors import ProbestatsError
+from ...core.methods import require_binary
 from ...core.result import Metric, make_result
 from ...core.text.messages import excerpt
 from ...stores import load_directions
@@ -96,6 +97,7 @@ def compare_predictors(
             raise ProbestatsError("A probe needs activations. Pass the store of elicit's p_true.")
         layer = _usual_layer(probe) if layer is None else layer
         scored = apply_probe(probe, source, layers=[layer])
+        require_binary(scored.attrs, "A truth probe's score")
         predictions, added = (
             predictions.assign(truth_probe=scored["score"].to_numpy()[:, 0]),
             ["truth_probe"],

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ...core.errors import ProbestatsError, check_choice
+from ...core.methods import require_binary
 from ...core.result import Metric, check_result, make_result
 from ...core.schema import table_of
 from ...core.table import row_keys
@@ -83,7 +84,8 @@ def disagreement(
     3      difference      0.32    0.10     0.53
     """
     check_choice("threshold", threshold, ("share", "zero"))
-    source, scores = opened(outcomes), _scores(check_result(probe, "probe"), layer)
+    require_binary(check_result(probe, "probe").attrs, "Comparing with the model's answers")
+    source, scores = opened(outcomes), _scores(probe, layer)
     models = probe.attrs.get("model"), attributes_of(source).get("model")
     if all(models) and models[0] != models[1]:
         raise ProbestatsError(

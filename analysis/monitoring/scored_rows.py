@@ -13,7 +13,8 @@ import xarray as xr
 
 from ...core.cells import as_text, is_blank, parse_list, truth_value
 from ...core.errors import ProbestatsError, check_choice
-from ...core.result import rows_of_tests
+from ...core.methods import require_binary
+from ...core.result import is_out_of_fold, rows_of_tests
 from ...core.schema import CORE_COLUMNS, UNLABELLED, table_of
 from ...core.table import TEXT_HEADERS, as_table, find_column, header_key
 from ...core.text.chat_columns import usual_columns
@@ -57,6 +58,7 @@ def from_result(given: xr.Dataset, pool: str | None, level: float) -> ScoredRows
         raise ProbestatsError(
             "A monitor needs scores: a result of apply_probe or probe, or a table of them."
         )
+    require_binary(given.attrs, "A monitor")
     if given.sizes.get("head", 1) > 1:
         raise ProbestatsError("Select one head first, as in result.sel(layer=11, head=7).")
     given = rows_of_tests(given.squeeze("head") if "head" in given.dims else given)
@@ -75,8 +77,6 @@ def from_result(given: xr.Dataset, pool: str | None, level: float) -> ScoredRows
         tokens = Ragged.of(data)
         pooled = tokens.pool(data["token_score"].to_numpy()[tokens.index], pool)
         data["score"] = (data["score"].dims, pooled.astype(float))
-    names = tuple(parameters.get("class_names", ("0", "1")))
-    target = Target(parameters["target"], given["target"].to_numpy(), names, parameters["positive"])
     sample = Sample(
         table_of(given),
         Units(given["unit_code"].to_numpy()),
@@ -85,10 +85,10 @@ def from_result(given: xr.Dataset, pool: str | None, level: float) -> ScoredRows
         level,
         given.attrs | {"job": given.attrs.get("store_fingerprint")},
         None,
-        target,
+        Target.of_result(given),
         [one for one in given.attrs["caveats"] if not one.endswith((NO_ACCURACY, OTHER_ZERO))],
     )
-    return ScoredRows(sample, data, pool or own, given.attrs["analysis"] == "probe")
+    return ScoredRows(sample, data, pool or own, is_out_of_fold(given))
 
 
 def from_table(

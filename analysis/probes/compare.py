@@ -10,14 +10,24 @@ import pandas as pd
 import xarray as xr
 
 from ...core.errors import ProbestatsError
-from ...core.result import Metric, Provenance, check_result, kept_all, make_result, rows_of_tests
-from ...core.schema import UNLABELLED, table_of
+from ...core.methods import BINARY, CONTINUOUS, target_kind
+from ...core.result import (
+    Metric,
+    Provenance,
+    check_result,
+    is_out_of_fold,
+    kept_all,
+    make_result,
+    rows_of_tests,
+)
+from ...core.schema import table_of
 from ...core.table import row_keys
 from ...core.text.messages import excerpt, spell_layers
+from ...stores.io.directions import kept_all_classes
 from ..engine.checks import LEAST_IN_CLASS
-from ..engine.metrics import FOLD_PROBES, PAIRED, score_differences
+from ..engine.metrics import FOLD_PROBES, PAIRED, PAIRED_MEANS, score_differences
 from ..engine.options import check_level, fill_docstring
-from ..kernels.inference.scores import METRICS, Scorer
+from ..engine.target import Target
 from ..kernels.inference.units import Units
 
 #: Stands in the layer coordinates for "the best layer, chosen inside the training folds".
@@ -52,7 +62,7 @@ def compare(
     Returns
     -------
     xarray.Dataset
-        Differences in ``accuracy``, ``balanced_accuracy`` and ``auroc`` by ``layer``, with the
+        Differences in each of the target's metrics, such as ``auroc``, by ``layer``, with the
         second's layer as ``layer_second`` and each side's own score as ``first`` and ``second``.
 
     Examples
@@ -71,28 +81,37 @@ def compare(
     2              auroc     -0.06   -0.17     0.03
     """
     check_level(confidence_level)
-    fitted = check_result(first).attrs.get("analysis") != "apply_probe"
-    first, second = (_labelled(side, fitted) for side in (first, second))
+    is_applied = check_result(first).attrs.get("analysis") == "apply_probe"
+    first, second = (_labelled(side, is_applied) for side in (first, second))
+    fitted = is_out_of_fold(first) or is_out_of_fold(second)
+    _check_alike(first, second)
     second = second.isel(statement=_matching_rows(first, second))
-    y, units = first["target"].to_numpy(), Units(first["unit_code"].to_numpy())
+    target, units = Target.of_result(first), Units(first["unit_code"].to_numpy())
     pairs = _layer_pairs(first, second, layers)
-    scorer = Scorer(y, units)
+    scorer = target.scorer(units)
     scores = [
         [scorer(_scores(side, pair[k])) for pair in pairs] for k, side in enumerate((first, second))
     ]
     metrics = {
         name: Metric(
             {
-                **score_differences(scores[0], scores[1], name, confidence_level, fitted=fitted),
+                **score_differences(
+                    scores[0],
+                    scores[1],
+                    name,
+                    confidence_level,
+                    fitted=fitted,
+                    difference=target.difference,
+                ),
                 "first": [one[name].value for one in scores[0]],
                 "second": [one[name].value for one in scores[1]],
             },
             f"first minus second, for {FOLD_PROBES if fitted else 'these probes, on new groups'}",
-            PAIRED,
+            PAIRED_MEANS if target.kind == CONTINUOUS else PAIRED,
             f"the two probes have the same {name} (Holm over layers)",
             null_value=0,
         )
-        for name in METRICS
+        for name in scorer.metrics
     }
     sides = {
         name: {key: side.attrs.get(key) for key in ("model", "store_fingerprint", "parameters")}
@@ -100,7 +119,11 @@ def compare(
     }
     provenance = Provenance(
         {"datasets": list(dict.fromkeys(first["dataset"].to_numpy().tolist()))},
-        {**sides, "confidence_level": confidence_level},
+        {
+            **sides,
+            "confidence_level": confidence_level,
+            **({} if target.kind == BINARY else target.record()),
+        },
         [*first.attrs["caveats"], *second.attrs["caveats"]],
         {
             "layer_second": ("layer", [pair[1] for pair in pairs]),
@@ -113,20 +136,33 @@ def compare(
     return make_result("compare", metrics, {"layer": [pair[0] for pair in pairs]}, provenance)
 
 
-def _labelled(side: xr.Dataset, fitted: bool) -> xr.Dataset:
+def _labelled(side: xr.Dataset, is_applied: bool) -> xr.Dataset:
     """Return a side's rows that can be scored."""
-    check_result(side, "probe" if fitted else "apply_probe")
-    if "unit_code" not in side.coords or (not fitted and "head" in side.dims):
+    check_result(side, "apply_probe" if is_applied else "probe")
+    if "unit_code" not in side.coords or (is_applied and "head" in side.dims):
         raise ProbestatsError("Run apply_probe again, and of several heads select one.")
     side = rows_of_tests(side)
-    side = side.isel(statement=side["target"].to_numpy() != UNLABELLED)
-    units, y = (
-        Units(side["unit_code"].to_numpy()) if side.sizes["statement"] else None,
-        side["target"].to_numpy(),
-    )
-    if units is None or min(units.count(y == value) for value in (0, 1)) < LEAST_IN_CLASS:
-        raise ProbestatsError(f"A comparison needs each class in at least {LEAST_IN_CLASS} groups.")
+    if not kept_all_classes(side):
+        raise ProbestatsError("A comparison needs the scores of every class. Select none.")
+    side = side.isel(statement=Target.of_result(side).labelled)
+    y, is_number = side["target"].to_numpy(), target_kind(side.attrs) == CONTINUOUS
+    counts = []
+    if len(y):
+        units, classes = Units(side["unit_code"].to_numpy()), y > y.mean() if is_number else y
+        counts = [units.count(classes == value) for value in np.unique(classes)]
+    if sum(count >= LEAST_IN_CLASS for count in counts) < 2:
+        what = "values on either side of the mean" if is_number else "each class"
+        raise ProbestatsError(f"A comparison needs {what} in at least {LEAST_IN_CLASS} groups.")
     return side
+
+
+def _check_alike(first: xr.Dataset, second: xr.Dataset) -> None:
+    own, other = map(Target.of_result, (first, second))
+    if own.kind != other.kind or (own.kind != BINARY and own.class_names != other.class_names):
+        raise ProbestatsError(
+            f"The first probe is for {excerpt(own.name)} ({own.kind}), and the second for "
+            f"{excerpt(other.name)} ({other.kind}). Probe one target, with the same classes."
+        )
 
 
 def _matching_rows(first: xr.Dataset, second: xr.Dataset) -> np.ndarray:

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.utils import get_tags
 
 from ...core.cells import binary
 from ...core.errors import ProbestatsError, check_choice
-from ...core.methods import METHODS, Traits
+from ...core.methods import ALL_METHODS, BINARY, CONTINUOUS, MULTICLASS, RIDGE, Traits
 from ...core.schema import UNLABELLED
 from .. import estimators
 from ..engine.parallel import FACTORISING, STREAMING, Footprint
-from ..engine.sample import StoreSample
-from ..estimators import FAULTS, Design, LinearProbe
+from ..engine.sample import Sample, StoreSample
+from ..estimators import FAULTS, Design, LinearProbe, RidgeProbe
 from ..kernels.inference.resampling import Splits
 from ..kernels.learners.base import Learner
 from ..kernels.learners.sklearn_adapter import ForeignEstimator
@@ -34,23 +35,23 @@ class Method:
     standardize: bool = False
 
     @classmethod
-    def of(cls, method: Any, standardize: bool = False) -> Method:
-        """Resolve a name or a scikit-learn classifier."""
+    def of(cls, method: Any, standardize: bool = False, kind: str = BINARY) -> Method:
+        """Resolve a name or a scikit-learn estimator, for a ``kind`` of target."""
         if isinstance(method, str):
-            check_choice("method", method, METHODS)
-            method = getattr(estimators, METHODS[method].estimator)()
-        if not (isinstance(method, BaseEstimator) and is_classifier(method)):
+            check_choice("method", method, ALL_METHODS)
+            named = RIDGE if (method, kind) == ("mass_mean", CONTINUOUS) else ALL_METHODS[method]
+            method = getattr(estimators, named.estimator)()
+        traits = _traits(method)
+        if kind not in traits.kinds:
+            able = [name for name, other in ALL_METHODS.items() if kind in other.kinds]
             raise ProbestatsError(
-                f"method must be one of {', '.join(METHODS)}, or an instance of a scikit-learn "
-                f"classifier: got {method!r}."
+                f"The target is {kind}, and {traits.name} is for {' or '.join(traits.kinds)} ones. "
+                f"Use {', '.join(able)} or a scikit-learn "
+                f"{'regressor' if kind == CONTINUOUS else 'classifier'}; or pass another kind=."
             )
-        kind = type(method).__name__
-        traits = Traits(kind, kind, "your own classifier", n_shuffles=20)
-        if _has_learner(method):
-            # A user's subclass can do what its parent can, under its own name.
-            traits = getattr(method, "_traits", traits)
-            traits = traits if traits.estimator == kind else replace(traits, name=kind)
-        if standardize:
+        if kind == MULTICLASS:
+            traits = replace(traits, n_resamples=Traits.n_resamples)
+        if standardize or kind != BINARY:
             # Resamples keep the scale, so they would understate how the direction varies.
             traits = replace(traits, streams=False, unbiased_direction=False, has_cone=False)
         return cls(method, traits, standardize)
@@ -83,7 +84,7 @@ class Method:
         uncentred = replace(sample.activations, center_within=None)
         return replace(sample, center="train", activations=uncentred)
 
-    def bind(self, sample: StoreSample, rows: np.ndarray | None = None) -> Callable[[Any], Learner]:
+    def bind(self, sample: Sample, rows: np.ndarray | None = None) -> Callable[[Any], Learner]:
         """Return a function from the activations of ``rows`` (by default all) to a learner."""
         make = self._bind(sample, np.ones(len(sample.y), dtype=bool) if rows is None else rows)
         return partial(Standardized, make=make) if self.standardize else make
@@ -94,7 +95,7 @@ class Method:
         make: Callable[[Any], Learner] = partial(self.estimator._learner, design=design)
         return Standardized(x, make) if self.standardize else make(x)
 
-    def _bind(self, sample: StoreSample, rows: np.ndarray) -> Callable[[Any], Learner]:
+    def _bind(self, sample: Sample, rows: np.ndarray) -> Callable[[Any], Learner]:
         splits, datasets = sample.splits.within(rows), sample.dataset_codes[rows]
         if not _has_learner(self.estimator):
             return lambda x: ForeignEstimator(x, splits, self.estimator, sample.seed or 0)
@@ -110,14 +111,33 @@ class Method:
         if self.traits.needs_pairs:
             cells = np.unique(sample.units.codes[rows], axis=0, return_inverse=True)[1]
             pairs = _contrast_pairs(cells, datasets, sample.y[rows], negated)
-        return partial(self.estimator._learner, design=Design(splits, datasets, negated, pairs))
+        design = Design(splits, datasets, negated, pairs, n_classes=len(sample.target.class_names))
+        return partial(self.estimator._learner, design=design)
+
+
+def _traits(estimator: Any) -> Traits:
+    is_estimator = isinstance(estimator, BaseEstimator)
+    if not (is_estimator and (is_classifier(estimator) or is_regressor(estimator))):
+        raise ProbestatsError(
+            f"method must be one of {', '.join(ALL_METHODS)}, or an instance of a scikit-learn "
+            f"classifier or regressor: got {estimator!r}."
+        )
+    name, kinds = type(estimator).__name__, [CONTINUOUS]
+    if is_classifier(estimator):
+        kinds = [BINARY, *[MULTICLASS] * get_tags(estimator).classifier_tags.multi_class]
+    traits = Traits(name, name, "your own estimator", n_shuffles=20, kinds=tuple(kinds))
+    if _has_learner(estimator):
+        # A user's subclass can do what its parent can, under its own name.
+        traits = getattr(estimator, "_traits", traits)
+    return traits if traits.estimator == name else replace(traits, name=name)
 
 
 def _has_learner(estimator: Any) -> bool:
     """Say whether our kernels compute what it does: a subclass may fit or score in its own way."""
-    return isinstance(estimator, LinearProbe) and all(
-        getattr(type(estimator), name) is getattr(LinearProbe, name)
-        for name in ("fit", "decision_function")
+    return any(
+        isinstance(estimator, base)
+        and all(getattr(type(estimator), name) is getattr(base, name) for name in ("fit", scoring))
+        for base, scoring in ((LinearProbe, "decision_function"), (RidgeProbe, "predict"))
     )
 
 

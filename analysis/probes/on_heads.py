@@ -14,9 +14,10 @@ from ...core.text.messages import spell_heads
 from ..engine.cluster import Workers
 from ..engine.parallel import map_layers
 from ..engine.sample import StoreSample
-from ..kernels.learners.layer_probe import LayerProbe, probe_layer
+from ..kernels.learners.layer_probe import LayerProbe
 from .method import Method
-from .probe_run import ProbeRun, make_plan
+from .on_split import SplitFitting
+from .probe_run import Fitting, ProbeRun
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,10 @@ def probe_heads(
     workers: Workers,
     memory: float | None,
     baselines: bool,
+    split: str | None = None,
 ) -> xr.Dataset:
     """Return the result of `probe`, over ``layer`` and ``head``."""
-    run = run_heads(sample, method, n_resamples, workers, memory)
+    run = run_heads(sample, method, n_resamples, workers, memory, split=split)
     flat, layers = run.result(baselines=baselines), sample.layers
     heads = list(range(sample.origin[N_HEADS]))
 
@@ -88,18 +90,22 @@ def run_heads(
     memory: float | None = None,
     *,
     spread: bool = True,
+    split: str | None = None,
 ) -> ProbeRun:
     """Read each layer once, and fit each of its heads on the same draws."""
-    sample, n_heads = method.learnable(sample), sample.origin[N_HEADS]
+    n_heads = sample.origin[N_HEADS]
     shared = {field.name: getattr(sample, field.name) for field in fields(StoreSample)}
     by_head = HeadSample(**shared, n_heads=n_heads)
-    plan = make_plan(by_head, method, n_resamples, nested=True, spread=spread)
-    bind = method.bind(sample)
+    if split is None:
+        fitting = Fitting.make(by_head, method, n_resamples, spread=spread)
+    else:
+        fitting = SplitFitting.on(by_head, method, n_resamples, split)
+    sample = replace(sample, activations=fitting.sample.activations)
 
     def probe_each(x: np.ndarray) -> list[LayerProbe]:
         heads = map(np.ascontiguousarray, np.split(x, n_heads, axis=1))
-        return [probe_layer(bind(head), plan) for head in heads]
+        return [fitting.layer(head) for head in heads]
 
     footprint = replace(method.footprint, copies=2, streams=False)
     layers = map_layers(probe_each, sample, workers, memory, footprint, scaled=True)
-    return ProbeRun(by_head, method, plan, [head for one in layers for head in one], n_resamples)
+    return fitting.run([head for one in layers for head in one])

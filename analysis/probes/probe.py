@@ -6,13 +6,17 @@ from typing import Any
 
 import xarray as xr
 
+from ...core.errors import ProbestatsError
+from ...core.methods import BINARY
 from ..engine.cluster import Workers
-from ..engine.options import Layers, Names, Seed, Store, fill_docstring, resample_count
+from ..engine.options import Layers, Names, Seed, Store, as_list, fill_docstring, resample_count
 from ..engine.select import select
 from .method import Method
 from .on_heads import has_heads, probe_heads
+from .on_split import SplitFitting
 from .on_tokens import probe_tokens, token_options
-from .probe_run import run_probe
+from .probe_run import Fitting
+from .token_scores import POOL_FIRST
 
 
 @fill_docstring
@@ -20,6 +24,8 @@ def probe(
     store: Store,
     *,
     target: str = "label",
+    kind: str | None = None,
+    split: str | None = None,
     method: Any = "mass_mean",
     standardize: bool = False,
     pool: str | None = None,
@@ -35,17 +41,22 @@ def probe(
     workers: Workers = None,
     memory: float | None = None,
 ) -> xr.Dataset:
-    """Measure, layer by layer, how well a linear probe reads a binary column.
+    """Measure, layer by layer, how well a linear probe reads a column of classes or numbers.
 
-    Scores come from 5-fold cross-validation that keeps groups whole. Their intervals are for
-    those fitted probes on new groups, and assume that groups are independent.
+    Scores come from 5-fold cross-validation that keeps groups whole, or from the test rows of a
+    ``split``. Their intervals are for the fitted probes on new groups, and assume that groups are
+    independent.
 
     Parameters
     ----------
     store
         A store of activations, or the path or URL of one. On a store of tokens, the probe is
         fitted to tokens and scored by row. On a store of heads, each head gets its own probe.
-    {target, method, standardize}
+    target
+        The column to read from the activations: two classes, more, or numbers. Rows where it is
+        missing are left out. Of two words that are not truth values, the later in the alphabet
+        counts as 1.
+    {kind, split, method, standardize}
     pool
         For tokens: how their scores become a row's. "mean" (the default), "max", "min" or "last".
     spans
@@ -60,8 +71,8 @@ def probe(
         predicted without the activations.
     {confidence_level}
     n_resamples
-        Bootstrap resamples and permutations: by default 1,000 for mass-mean and 200 for methods
-        that must be refitted. 0 keeps the scores and their intervals, and skips the rest.
+        Bootstrap resamples and permutations: by default 1,000 for ridge and for mass-mean on two
+        classes, and otherwise 200. 0 keeps the scores and their intervals, and skips the rest.
     {rng, workers, memory}
 
     Returns
@@ -74,6 +85,11 @@ def probe(
         expected direction lies. Mass-mean adds ``direction_low`` and ``direction_high``, and other
         methods the descriptive ``stability``. docs/results.md lists every variable. Tokens add
         ``token_score``, which is out of fold, and heads add the dimension ``head``.
+
+        A continuous target has the metrics ``r2`` and ``spearman``. More than two classes have
+        ``accuracy`` and ``balanced_accuracy``, the counts ``confusion``, and a direction and a
+        score for each ``class_name``. With a ``split``, the directions are those of its training
+        rows, and the result's statements are its test rows.
 
     Notes
     -----
@@ -100,14 +116,25 @@ def probe(
     0      8      0.54    0.45     0.62
     1     14      0.94    0.84     0.98
     2     20      0.93    0.83     0.98
+
+    A number gets ridge regression:
+
+    >>> result = analysis.probe(store, target="logprob", layers=20, baselines=False)
+    >>> analysis.summary(result)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
     """
-    chosen = Method.of(method, standardize)
-    options: dict[str, Any] = {"target": target, "center": center, "tokens": True}
+    options: dict[str, Any] = {"target": target, "kind": kind, "center": center, "tokens": True}
+    options["complete"] = as_list(split)
     sample = select(store, datasets, layers, groups, confidence_level, rng, **options)
+    chosen = Method.of(method, standardize, sample.target.kind)
     if tokens := token_options(sample.activations.store, pool, spans):
+        if split is not None or sample.target.kind != BINARY:
+            raise ProbestatsError(f"Tokens are probed for two classes, in folds. {POOL_FIRST}")
         return probe_tokens(sample, chosen, *tokens, n_resamples, workers, memory, baselines)
     n_resamples = resample_count(n_resamples, chosen.traits.n_resamples)
     if has_heads(sample.activations.store):
-        return probe_heads(sample, chosen, n_resamples, workers, memory, baselines)
-    run = run_probe(sample, chosen, n_resamples, workers, memory=memory)
-    return run.result(baselines=baselines)
+        return probe_heads(sample, chosen, n_resamples, workers, memory, baselines, split)
+    if split is None:
+        fitting = Fitting.make(sample, chosen, n_resamples)
+    else:
+        fitting = SplitFitting.on(sample, chosen, n_resamples, split)
+    return fitting.all_layers(workers, memory).result(baselines=baselines)

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
 
+from ...core.methods import BINARY, MULTICLASS
 from ...core.result import make_result
 from ..engine.checks import FALSE_ALARMS, require_probeable
 from ..engine.cluster import Workers
-from ..engine.metrics import FOLD_PROBES, score_metrics, side_estimate
+from ..engine.metrics import FOLD_PROBES, confusion, score_metrics, side_estimate
 from ..engine.options import as_list
 from ..engine.parallel import map_layers
 from ..engine.sample import StoreSample
 from ..kernels.inference import multiplicity, resampling
 from ..kernels.inference.estimate import Estimate
-from ..kernels.inference.scores import CHANCE, METRICS, Score
+from ..kernels.inference.scores import CHANCE, Score
+from ..kernels.learners.base import Learner
 from ..kernels.learners.layer_probe import LayerProbe, ProbePlan, nested_best, probe_layer
-from .baselines import baseline_scores
+from ..kernels.linalg.out_of_core import Matrix
+from ..kernels.targets.class_scores import count_confusions
+from .baselines import baseline_predictions, caution_about_words
 from .method import Method, note_faults
 
 _HALVINGS = 10
@@ -39,39 +44,76 @@ def run_probe(
     spread: bool = True,
 ) -> ProbeRun:
     """Draw the resamples, and fit every layer on them. ``spread`` is that of the directions."""
-    sample = method.learnable(sample)
-    plan = make_plan(sample, method, n_resamples, nested=nested, spread=spread)
-    bind = method.bind(sample)
-    layers = map_layers(
-        lambda x: probe_layer(bind(x), plan),
-        sample,
-        workers,
-        memory,
-        method.footprint,
-        scaled=method.standardize,
-    )
-    return ProbeRun(sample, method, plan, layers, n_resamples)
+    fitting = Fitting.make(sample, method, n_resamples, nested=nested, spread=spread)
+    return fitting.all_layers(workers, memory)
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What fits one layer, on the draws that all layers share."""
+
+    sample: StoreSample
+    method: Method
+    plan: ProbePlan
+    bind: Callable[[Any], Learner]
+    n_resamples: int
+
+    @staticmethod
+    def make(
+        sample: StoreSample,
+        method: Method,
+        n_resamples: int,
+        *,
+        nested: bool = True,
+        spread: bool = True,
+    ) -> Fitting:
+        """Make the draws for cross-validation on all rows."""
+        sample = method.learnable(sample)
+        plan = make_plan(sample, method, n_resamples, nested=nested, spread=spread)
+        return Fitting(sample, method, plan, method.bind(sample), n_resamples)
+
+    def layer(self, x: Matrix) -> LayerProbe:
+        """Fit, score and resample one layer."""
+        return probe_layer(self.bind(x), self.plan)
+
+    def run(self, layers: list[LayerProbe]) -> ProbeRun:
+        """Join the fitted layers."""
+        return ProbeRun(self.sample, self.method, self.plan, layers, self.n_resamples)
+
+    def all_layers(self, workers: Workers, memory: float | None) -> ProbeRun:
+        """Fit every layer of the sample."""
+        footprint, scaled = self.method.footprint, self.method.standardize
+        return self.run(
+            map_layers(self.layer, self.sample, workers, memory, footprint, scaled=scaled)
+        )
 
 
 def make_plan(
-    sample: StoreSample, method: Method, n_resamples: int, *, nested: bool, spread: bool
+    sample: StoreSample,
+    method: Method,
+    n_resamples: int,
+    *,
+    nested: bool,
+    spread: bool,
+    tested: bool = True,
 ) -> ProbePlan:
-    """Make the draws that all layers share."""
+    """Make the draws that all layers share. Only a probe that is ``tested`` gets permutations."""
     require_probeable(sample)
-    y, units, splits = sample.y, sample.units, sample.splits
+    y, units, splits, target = sample.y, sample.units, sample.splits, sample.target
     plan = ProbePlan(y, sample.scorer(), splits, sample.confidence_level)
     if nested and len(sample.layers) > 1:
         plan = replace(plan, inner=splits.inside(splits.train, y))
-    if n_resamples and spread:
+    if n_resamples and spread and target.kind == BINARY:
         draws = resampling.Bootstrap.draw(units, n_resamples, sample.rng("bootstrap"))
         halves = resampling.halves(units, _HALVINGS, sample.rng("halves"))
         plan = replace(plan, bootstrap=draws, halves=halves)
     if n_resamples and spread and method.traits.has_cone:
         plan = replace(plan, jackknife=cone_masks(sample))
-    if n_resamples and not units.crossed:
+    if n_resamples and tested and not units.crossed:
         rng = sample.rng("permutations")
-        permuted = sample.target.permutations(units, sample.dataset_codes, splits, n_resamples, rng)
-        plan = replace(plan, permuted=permuted)
+        permuted = target.permutations(units, sample.dataset_codes, splits, n_resamples, rng)
+        if target.is_shuffled_by(permuted, sample.dataset_codes):
+            plan = replace(plan, permuted=permuted)
     return plan
 
 
@@ -91,9 +133,11 @@ class ProbeRun:
     layers: list[LayerProbe]
     n_resamples: int
 
+    estimand: ClassVar[str] = FOLD_PROBES
+
     def result(self, *, baselines: bool, **parameters: Any) -> xr.Dataset:
         """Label everything as a result, which also records ``parameters``."""
-        sample, splits = self.sample, self.plan.splits
+        sample, splits, target = self.sample, self.plan.splits, self.sample.target
         note_faults(sample, [layer.fits.details for layer in self.layers])
         further = {metric: self.across_layers(metric) for metric in sample.target.null_values}
         sample.caution_about_layers(
@@ -103,7 +147,10 @@ class ProbeRun:
         )
         sure = 1 - FALSE_ALARMS / len(self.layers)
         sample.caution_about_layers(
-            [layer.scores["auroc"].interval(sure)[1] < CHANCE for layer in self.layers],
+            [
+                "auroc" in layer.scores and layer.scores["auroc"].interval(sure)[1] < CHANCE
+                for layer in self.layers
+            ],
             "the held-out AUROC is below chance, so the groups are not independent. This happens "
             "when a word is in a true statement of one group and a false one of another; scores "
             "in other layers are then too low as well. Put such statements into one group.",
@@ -111,29 +158,36 @@ class ProbeRun:
         null = self._test(further)
         extras = self._directions() | self.best_layer()
         out_of_fold = [splits.out_of_fold(layer.fold_scores) for layer in self.layers]
-        extras["score"] = (("statement", "layer"), np.column_stack(out_of_fold))
-        for name, scores in baseline_scores(sample).items() if baselines else ():
+        axes = target.prediction_axes
+        extras["score"] = (("statement", "layer", *axes), np.stack(out_of_fold, axis=1))
+        if target.kind == MULTICLASS:
+            counts = [count_confusions(sample.y, scores) for scores in out_of_fold]
+            extras |= confusion(target, ["layer"], counts)
+        for name, scores in self._baselines().items() if baselines else ():
             extras |= self._by_metric(f"{name}_baseline", scores)
-        coords = sample.scored_coords() | {"fold": ("statement", splits.fold)}
+            if name == "text":
+                caution_about_words(sample, scores, self.plan.scorer.tested[0])
+        coords = sample.scored_coords() | axes | {"fold": ("statement", splits.fold)}
         for column in map(sample.column, as_list(sample.groups)):
             if column.name != "group":
                 coords[f"by_{column.name}"] = ("statement", column.to_numpy())
         by_layer = [layer.scores for layer in self.layers]
-        metrics = score_metrics(sample, by_layer, FOLD_PROBES, further, null)
+        metrics = score_metrics(sample, by_layer, self.estimand, further, null)
         provenance = sample.provenance(
             coords, **self.method.record(), n_resamples=self.n_resamples, **parameters
         )
         result = make_result("probe", metrics, {"layer": sample.layers}, provenance, extras)
         return result.assign(tied_for_best=result["tied_for_best"].astype(bool))
 
-    def chance_pvalues(self) -> tuple[np.ndarray, np.ndarray]:
-        """Test each layer's AUROC against chance; return raw and adjusted p-values."""
-        by_score = np.array([layer.scores["auroc"].pvalue() for layer in self.layers])
+    def chance_pvalues(self, metric: str = "auroc") -> tuple[np.ndarray, np.ndarray]:
+        """Test each layer's score against chance; return raw and adjusted p-values."""
+        by_score = np.array([layer.scores[metric].pvalue() for layer in self.layers])
         if self.plan.permuted is None:
             # Crossed units have no exchangeable labels, and n_resamples=0 asks for no refits.
             return by_score, multiplicity.holm(by_score)
         null = np.array([layer.null for layer in self.layers])
-        raw, adjusted = multiplicity.permutation_pvalues(null[:, METRICS.index("auroc")])
+        number = self.plan.scorer.metrics.index(metric)
+        raw, adjusted = multiplicity.permutation_pvalues(null[:, number])
         if not self._shuffles_inside:
             return raw, adjusted
         # Paraphrases within a group are not exchangeable; the score test does not need that.
@@ -142,7 +196,12 @@ class ProbeRun:
     @property
     def _shuffles_inside(self) -> bool:
         sample = self.sample
-        return resampling.shuffles_inside(sample.y, sample.units, sample.dataset_codes)
+        return sample.target.shuffles_inside(sample.units, sample.dataset_codes)
+
+    def _baselines(self) -> dict[str, dict[str, Score]]:
+        splits = self.plan.splits
+        predicted = baseline_predictions(self.sample, splits.train)
+        return {name: self.plan.scorer(scores, splits) for name, scores in predicted.items()}
 
     def across_layers(self, metric: str) -> dict[str, Any]:
         """Return a metric's simultaneous band, and the layers that are tied for its best."""
@@ -150,17 +209,22 @@ class ProbeRun:
         scores = [layer.scores[metric] for layer in self.layers]
         joint = multiplicity.simultaneous_level(np.stack([s.influence for s in scores]), level, rng)
         band = Estimate.stack([score.estimate(joint) for score in scores])
-        tied = multiplicity.tied_for_best(scores, level, rng)
+        tied = multiplicity.tied_for_best(scores, level, rng, self.sample.target.difference)
         return {"band_low": band.low, "band_high": band.high, "tied_for_best": tied}
 
     def _test(self, further: dict[str, dict[str, Any]]) -> str:
         """Add the test against chance to ``further``, and return its null hypothesis."""
-        further["auroc"]["pvalue"], further["auroc"]["pvalue_adjusted"] = self.chance_pvalues()
+        scorer, is_binary = self.plan.scorer, self.sample.target.kind == BINARY
+        for metric in scorer.tested:
+            raw, adjusted = self.chance_pvalues(metric)
+            further[metric] |= {"pvalue": raw, "pvalue_adjusted": adjusted}
         if self.plan.permuted is None:
-            return f"the AUROC is at most 0.5 (score test; Holm over {self.sample.searched})"
+            claim = "the AUROC is at most 0.5" if is_binary else "{} is at most its null value"
+            return f"{claim} (score test; Holm over {self.sample.searched})"
         null = np.array([layer.null for layer in self.layers])
-        if null.shape[2] > 1:
-            for number, metric in enumerate(METRICS):
+        for number, metric in enumerate(scorer.metrics if null.shape[2] > 1 else ()):
+            # Permutations are fitted with an untuned penalty, whose R² says nothing of the probe's.
+            if metric != "r2":
                 further[metric]["shuffled_baseline"] = null[:, number, 1:].mean(axis=1)
         # The real labels are the first row; every draw that repeats them ties with it.
         floor = (self.plan.permuted == self.sample.y).all(axis=1).mean()
@@ -187,10 +251,10 @@ class ProbeRun:
         }
         if fits[0].directions is None:
             return extras
-        dims = ("layer", "feature")
+        dims = ("layer", *self.sample.target.prediction_axes, "feature")
         direction = np.array([np.asarray(fit.directions)[0] for fit in fits])
         extras["direction"] = (dims, direction)
-        extras["intercept"] = ("layer", [np.asarray(fit.intercepts)[0] for fit in fits])
+        extras["intercept"] = (dims[:-1], [np.asarray(fit.intercepts)[0] for fit in fits])
         if spreads := [layer.spread for layer in self.layers if layer.spread is not None]:
             extras["split_half"] = ("layer", [layer.reliability for layer in self.layers])
             if self.method.traits.unbiased_direction:
@@ -212,15 +276,21 @@ class ProbeRun:
 
     def best_layer(self) -> dict[str, Any]:
         """Return the variables of the nested best-layer score."""
-        if self.plan.inner is None:
+        if (best := self._best()) is None:
             return {}
-        splits = self.plan.splits
-        chosen, scores = nested_best(self.layers, splits)
-        by_row = np.take(self.sample.layers, chosen)[splits.fold]
-        return self._by_metric("best_layer", self.plan.scorer(scores, splits)) | {
-            "best_layer_score": ("statement", splits.out_of_fold(scores)),
-            "chosen_layer": ("statement", by_row),
+        (chosen, predictions, scores), splits = best, self.plan.splits
+        dims = ("statement", *self.sample.target.prediction_axes)
+        return self._by_metric("best_layer", scores) | {
+            "best_layer_score": (dims, splits.out_of_fold(predictions)),
+            "chosen_layer": ("statement", np.take(self.sample.layers, chosen)[splits.fold]),
         }
+
+    def _best(self) -> tuple[np.ndarray, np.ndarray, dict[str, Score]] | None:
+        """Return each split's choice of a layer, its predictions, and the scores of those."""
+        if self.plan.inner is None:
+            return None
+        chosen, predictions = nested_best(self.layers, self.plan)
+        return chosen, predictions, self.plan.scorer(predictions, self.plan.splits)
 
     def _by_metric(self, prefix: str, scores: dict[str, Score]) -> dict[str, Any]:
         estimates = [score.estimate(self.sample.confidence_level) for score in scores.values()]

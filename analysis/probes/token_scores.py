@@ -18,6 +18,11 @@ from ..engine.sample import StoreSample
 #: A block of tokens is held in this many forms while it is read and used.
 _BLOCK_COPIES = 8
 
+POOL_FIRST = (
+    "For anything else, make an ordinary store with stores.pool(store, 'mean'), or "
+    "'probestats pool'."
+)
+
 
 def pooling_rule(store: xr.Dataset, pool: str | None, usual: str = "mean") -> str | None:
     """Return the rule for a store of tokens, and None for any other store."""

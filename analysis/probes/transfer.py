@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import xarray as xr
 
+from ...core.errors import ProbestatsError
 from ..engine.cluster import Workers
-from ..engine.options import Layers, Names, Seed, Store, fill_docstring, resample_count
+from ..engine.options import Layers, Names, Seed, Store, as_list, fill_docstring, resample_count
 from ..engine.parallel import map_layers
 from ..engine.sample import known_datasets
 from ..engine.select import as_store, datasets_of, select
 from .method import Method
-from .transfer_plan import TransferPlan, named_datasets
+from .transfer_plan import TransferPlan
+from .transfer_sets import Sets, TransferSets, named_datasets
 
 
 @fill_docstring
 def transfer(
     store: Store,
     *,
-    train: Sequence[str | Sequence[str]] | str | None = None,
-    test: Names = None,
+    train: Sets = None,
+    test: Sets = None,
+    leave_out: str | None = None,
     target: str = "label",
+    kind: str | None = None,
     method: Any = "mass_mean",
     standardize: bool = False,
     datasets: Names = None,
@@ -48,10 +51,16 @@ def transfer(
     {store}
     train
         Data sets, or lists of them for unions; by default each one alone. A union is labelled,
-        and may be written, "cities+neg_cities".
+        and may be written, "cities+neg_cities". A dictionary names its unions, as in
+        ``dict(English=["cities", "facts"])``, and so does the text "English=cities+facts".
     test
-        Data sets; by default all that have both classes.
-    {target, method, standardize, datasets, layers, groups, center}
+        Data sets or unions, as for ``train``; by default all in which the target varies.
+    leave_out
+        A column, such as ``topic``, in the place of ``train`` and ``test``. Each of its values is
+        a test set in turn, and all other rows train.
+    target
+        The column to read from the activations: two classes, more, or numbers.
+    {kind, method, standardize, datasets, layers, groups, center}
     hold_out_groups
         False is the paper's protocol: train on all rows even if the test set holds their twins.
         A test set that is itself trained on is always cross-validated.
@@ -70,6 +79,9 @@ def transfer(
         ``fitted_low``, ``fitted_high`` and ``pvalue_fitted`` are for these very probes on new
         groups. ``shuffled_low`` and ``shuffled_high`` bound the scores that probes from shuffled
         labels reach.
+
+        With ``leave_out`` there is no dimension ``train``. Other kinds of target have the metrics
+        that `probe` gives them, and no ``gap``.
 
     Notes
     -----
@@ -95,15 +107,23 @@ def transfer(
     0      cities      0.93    0.83     0.98
     1  neg_cities      0.18    0.11     0.29
     """
-    chosen = Method.of(method, standardize)
-    n_shuffles = resample_count(n_resamples, chosen.traits.n_shuffles)
+    if leave_out is not None and (train is not None or test is not None):
+        raise ProbestatsError(
+            "leave_out sets both train and test. Leave those out, and choose rows with datasets=."
+        )
     store = as_store(store)
     available = known_datasets(datasets, datasets_of(store))
     datasets = named_datasets(train, test, available)
-    sample = select(
-        store, datasets, layers, groups, confidence_level, rng, target=target, center=center
-    )
-    plan = TransferPlan.make(sample, chosen, train, test, hold_out_groups, n_shuffles)
+    options: dict[str, Any] = {"target": target, "kind": kind, "center": center}
+    options["complete"] = as_list(leave_out)
+    sample = select(store, datasets, layers, groups, confidence_level, rng, **options)
+    chosen = Method.of(method, standardize, sample.target.kind)
+    n_shuffles = resample_count(n_resamples, chosen.traits.n_shuffles)
+    if leave_out is None:
+        sets = TransferSets.of_datasets(sample, train, test)
+    else:
+        sets = TransferSets.leaving_out(sample, leave_out)
+    plan = TransferPlan.make(sample, chosen, sets, hold_out_groups, n_shuffles)
     fitted = map_layers(
         plan.run_layer, plan.sample, workers, memory, chosen.footprint, scaled=standardize
     )

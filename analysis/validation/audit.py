@@ -20,8 +20,7 @@ from ..engine.options import Layers, Names, Seed, Store, as_list, as_seed, fill_
 from ..engine.select import select
 from .checks.batch import Batch
 from .checks.catalogue import CHECKS
-from .population import Population
-from .store_sampling import store_worlds
+from .store_sampling import Real, store_worlds
 from .store_world import StoreWorld
 from .tally import COVERAGE, Tally, WarningLog
 from .verdicts import judge
@@ -38,6 +37,7 @@ def audit(
     worlds: Sequence[str] | None = None,
     store: Store | None = None,
     target: str = "label",
+    kind: str | None = None,
     datasets: Names = None,
     layers: Layers = None,
     sizes: Sequence[int] | None = None,
@@ -60,7 +60,9 @@ def audit(
     store
         Real activations to draw from in place of the worlds, or their path or URL. A store of
         tokens, or of heads, serves the checks of those.
-    {target}
+    target
+        The store's column to probe. Many classes, or numbers, serve the checks of those.
+    {kind}
     datasets
         Of the store; by default all. Probes are fitted to the first. Transfer and cosines also use
         its twin, which shares its groups, and the next data set that shares none.
@@ -106,17 +108,26 @@ def audit(
     if trials is not None and trials < 1:
         raise ProbestatsError(f"trials must be at least 1: got {trials}.")
     seed, wanted = as_seed(rng), as_list(checks) or list(CHECKS)
-    populations: Mapping[str, World | StoreWorld | Population] = WORLDS
+    populations: Mapping[str, World | Real] = WORLDS
     if store is None:
-        if target != "label" or any(one is not None for one in (datasets, layers, sizes)):
-            raise ProbestatsError("target, datasets, layers and sizes need a store= (--store).")
+        if target != "label" or any(one is not None for one in (kind, datasets, layers, sizes)):
+            raise ProbestatsError(
+                "target, kind, datasets, layers and sizes need a store= (--store)."
+            )
         chosen = as_list(worlds) or WORLDS
         cells = [(one, name) for one in wanted for name in CHECKS[one].worlds if name in chosen]
     else:
         if worlds:
             raise ProbestatsError("A store takes the place of the worlds. Pass one or the other.")
         sample = select(
-            store, datasets, None, groups or "group", rng=seed, target=target, tokens=True
+            store,
+            datasets,
+            None,
+            groups or "group",
+            rng=seed,
+            target=target,
+            kind=kind,
+            tokens=True,
         )
         populations = real = store_worlds(sample, layers, sizes)
         cells = [(one, name) for one in wanted for name in real if CHECKS[one].runs_on(real[name])]
@@ -145,7 +156,7 @@ def audit(
 def _run_cell(
     name: str,
     place: str,
-    world: World | StoreWorld | Population,
+    world: World | Real,
     trials: int | None,
     groups: Any,
     seed: int,

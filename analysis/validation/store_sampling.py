@@ -10,12 +10,14 @@ import pandas as pd
 
 from ...core.cells import binary
 from ...core.errors import ProbestatsError, warn
+from ...core.methods import BINARY, CONTINUOUS
 from ...core.schema import N_HEADS, Kind, kind_of
 from ...core.text.messages import excerpt, listing
 from ...stores import pool
 from ...stores.format.ragged import Ragged
+from ...stores.io.save import check_activations
 from ..engine import columns
-from ..engine.checks import FEW_GROUPS, require_classes
+from ..engine.checks import FEW_GROUPS, require_target
 from ..engine.options import Layers
 from ..engine.sample import StoreSample
 from ..engine.select import known_layers, select
@@ -26,17 +28,23 @@ from ..probes.probe_run import run_probe
 from ..probes.token_scores import reader
 from .population import Population
 from .store_world import StoreWorld
+from .target_population import TargetPopulation
 
 SIZES = (FEW_GROUPS, 40, 100)
 #: A larger data set is cut to this many groups, which then are the population.
 _MOST_GROUPS = 1000
 _RUN = 4
 
+#: What samples of a real store are drawn from.
+Real = StoreWorld | Population | TargetPopulation
+
 
 def store_worlds(
     sample: StoreSample, layers: Layers, sizes: Sequence[int] | None
-) -> dict[str, StoreWorld | Population]:
+) -> dict[str, Real]:
     """Return a world for each audited layer and number of groups, by name."""
+    if sample.target.kind != BINARY:
+        check_activations(sample.activations.store)
     roles = _roles(sample)
     table, rows = _population(sample, roles)
     sizes = _sizes(sizes, table["group"][table["dataset"] == "topic0"].nunique())
@@ -45,10 +53,11 @@ def store_worlds(
     else:
         audited = known_layers(layers, sample.layers)
     loaded: dict[int, np.ndarray] = {}
-    worlds: dict[str, StoreWorld | Population] = {}
+    worlds: dict[str, Real] = {}
     for layer in audited:
         nearest = sorted(sample.layers, key=lambda other: abs(other - layer))[:_RUN]
-        if people := _tokens_or_heads(sample, table, rows, nearest):
+        find = _tokens_or_heads if sample.target.kind == BINARY else _other_target
+        if people := find(sample, table, rows, nearest):
             worlds |= {
                 f"layer {layer}, {size} groups": replace(people, n_groups=size) for size in sizes
             }
@@ -60,6 +69,25 @@ def store_worlds(
         run = [loaded[number] for number in nearest]
         worlds |= {f"layer {layer}, {size} groups": StoreWorld(table, run, size) for size in sizes}
     return worlds
+
+
+def _other_target(
+    sample: StoreSample, table: pd.DataFrame, rows: np.ndarray, layers: list[int]
+) -> TargetPopulation:
+    """Return the first data set in three layers, and another that has every class, if one does."""
+    x, kind = np.array([sample.activations.load(k)[rows] for k in layers[:3]]), sample.target.kind
+    if len(x) < 2:
+        raise ProbestatsError("The audit of such a target compares layers, and the store has one.")
+    topics = []
+    for role in ("topic0", "topic1", "neg_topic0"):
+        own = np.asarray(table["dataset"] == role)
+        y, group = sample.y[rows[own]], table["group"][own].to_numpy()
+        if own.any() and len(np.unique(y)) >= len(sample.target.class_names):
+            # As `transfer` centres them.
+            centred = (x[:, own] - x[:, own].mean(axis=1, keepdims=True)).astype(np.float32)
+            y = y - y.mean() if kind == CONTINUOUS else y
+            topics.append(TargetPopulation(kind, centred, y, group, 0))
+    return replace(topics[0], other=topics[1] if len(topics) > 1 else None)
 
 
 def _tokens_or_heads(
@@ -95,7 +123,7 @@ def _roles(sample: StoreSample) -> dict[str, str]:
         if sample.target.varies(rows) and not units.subset(rows).crossed:
             usable.append(name)
     if not usable:
-        require_classes(sample, "The selection")
+        require_target(sample, "The selection")
         raise ProbestatsError(
             "The audit draws whole groups from a data set that has both classes, and in which "
             f"each row is in one group. None of {listing(sample.datasets)} is such. Name one "
@@ -115,7 +143,7 @@ def _roles(sample: StoreSample) -> dict[str, str]:
             )
             if twin := next(twins, None):
                 roles[f"neg_{topic}"] = twin
-    require_classes(sample, excerpt(roles["topic0"]), sample.mask(roles["topic0"]))
+    require_target(sample, excerpt(roles["topic0"]), sample.mask(roles["topic0"]))
     return roles
 
 
@@ -155,11 +183,13 @@ def _sizes(wanted: Sequence[int] | None, available: int) -> list[int]:
 
 
 def _weak_and_strong(sample: StoreSample, name: str, rows: np.ndarray) -> list[int]:
-    """Return the layer with the best mass-mean AUROC, and one a third of the way from chance."""
+    """Return the layer with the default probe's best score, and one a third as far from chance."""
     store = sample.activations.store.isel(statement=sample.activations.rows[rows])
     store = pool(store) if kind_of(store) is Kind.TOKENS else store
-    own = select(store, name, None, sample.groups, target=sample.target.name)
-    run = run_probe(own, Method.of("mass_mean"), 0, None, nested=False)
-    gains = np.array([layer.scores["auroc"].value for layer in run.layers]) - 0.5
+    target = sample.target
+    own = select(store, name, None, sample.groups, target=target.name, kind=target.kind)
+    run = run_probe(own, Method.of("mass_mean", kind=target.kind), 0, None, nested=False)
+    scores = [layer.scores[run.plan.scorer.tested[0]] for layer in run.layers]
+    gains = np.array([score.value - score.chance for score in scores])
     chosen = (np.abs(gains - gains.max() / 3).argmin(), gains.argmax())
     return [own.layers[position] for position in dict.fromkeys(chosen)]

@@ -9,7 +9,15 @@ import pandas as pd
 
 from ...core.errors import ProbestatsError, warn
 from ...core.schema import UNLABELLED
-from ...core.table import TEXT_HEADERS, as_table, concat_tables, find_column, header_key
+from ...core.table import (
+    TARGET_COLUMN,
+    TEXT_HEADERS,
+    as_table,
+    concat_tables,
+    find_column,
+    has_many_values,
+    header_key,
+)
 from ...core.text.chat_columns import CHAT_HEADERS, PROMPT
 from ...core.text.conversations import MESSAGES, SYSTEM, has_conversations, is_messages
 from ...core.text.messages import excerpt, listing
@@ -68,7 +76,9 @@ def load(
         The column of the assistant's replies. ``text`` then names that of the prompts.
     label
         The column of your files that holds the labels, if it is not ``label``. They may be 1 and
-        0, true and false, or yes and no. An empty cell leaves its statement unlabelled.
+        0, true and false, or yes and no. An empty cell leaves its statement unlabelled. A column
+        that is named here may also hold numbers, or more than two classes. It is then kept as it
+        is, and ``target_column`` names it as the target that probes take by default.
     group
         The column that names what must stay together in folds and resamples, such as the entity
         that a statement is about. Several columns mean crossed units. By default it is the column
@@ -165,7 +175,8 @@ def _read(origin: Origin, units: list[str], settings: _Settings) -> pd.DataFrame
     header = Header((header_key(given),) if given else (*TEXT_HEADERS, *CHAT_HEADERS), "text")
     raw = origin.cells(header, settings.encoding, settings.sheet)
     texts = _text_columns(raw, settings)
-    named = (*texts, "dataset", "group", settings.label or "label", *units)
+    labels = [] if _labels_are_many(raw, settings) else [settings.label or "label"]
+    named = (*texts, "dataset", "group", *labels, *units)
     cells = tidy(raw, set(map(header_key, named)), texts if settings.keep_spaces else ())
     table = as_table(
         cells.frame,
@@ -186,12 +197,20 @@ def _read(origin: Origin, units: list[str], settings: _Settings) -> pd.DataFrame
             f"{origin.description} has both texts and {MESSAGES!r}, and the texts are used. To "
             f"read the conversations, pass text={MESSAGES!r} (--text {MESSAGES})."
         )
-    if (table["label"] == UNLABELLED).all():
+    if (table["label"] == UNLABELLED).all() and TARGET_COLUMN not in table:
         warn(
             f"{origin.description} has no labels, so its statements are unlabelled. "
             "If another column holds them, name it with label= (--label)."
         )
     return table
+
+
+def _labels_are_many(cells: Cells, settings: _Settings) -> bool:
+    """Say whether the labels are classes or numbers, which are typed as any other column is."""
+    if settings.label is None or settings.positive is not None or settings.unlabelled:
+        return False
+    named = (v for name, v in cells.frame.items() if header_key(name) == header_key(settings.label))
+    return has_many_values(next(named, ()))
 
 
 def _text_columns(cells: Cells, settings: _Settings) -> list[str]:

@@ -19,6 +19,7 @@ from ...core import computation
 from ...core.cells import as_text
 from ...core.errors import ProbestatsError
 from ...core.files import PathLike, resolve, write_file
+from ...core.methods import BINARY, MULTICLASS, target_kind
 from ...core.schema import FORMAT, FORMAT_VERSIONS, N_HEADS, json_attributes, table_of
 from ...core.table import row_keys
 from ...core.text.messages import excerpt
@@ -31,6 +32,7 @@ OF_PROBE = "probe_attributes"
 #: The attributes that say which tokens of which prompt a store has.
 READING = ("token", "span", "template", "chat_template")
 _VARIABLES = ("direction", "intercept", "threshold")
+_CLASS = "class_name"
 _ORIGIN = ("model", "n_blocks", "site", "module")
 
 
@@ -54,6 +56,8 @@ def save_directions(probe: xr.Dataset, path: PathLike, *, overwrite: bool = Fals
     of safetensors can load. The result's attributes are JSON under the metadata key "probestats",
     with hashes of the statements that trained the probe, but not their text. A monitor adds
     ``threshold``. A probe on heads adds ``head``, which is then the second axis of the others.
+    A probe for many classes has an axis for them before ``feature``, in the order of the
+    parameter ``class_names``.
 
     Examples
     --------
@@ -65,10 +69,9 @@ def save_directions(probe: xr.Dataset, path: PathLike, *, overwrite: bool = Fals
     ['direction', 'intercept', 'layer']
     """
     directions = load_directions(probe)
-    tensors = {
-        name: np.ascontiguousarray(directions[name]) for name in map(str, directions.variables)
-    }
-    version = 2 if "head" in directions.dims else 1
+    names = [str(name) for name in directions.variables if name != _CLASS]
+    tensors = {name: np.ascontiguousarray(directions[name]) for name in names}
+    version = 2 if "head" in directions.dims or target_kind(directions.attrs) != BINARY else 1
     own = {"format": FORMAT, "format_version": version, "kind": "directions"}
     content = serialise(tensors, {FORMAT: json.dumps(json_attributes(directions.attrs | own))})
     write_file(resolve(path), content, overwrite=overwrite, kind=".safetensors")
@@ -86,8 +89,9 @@ def load_directions(source: Directions) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        ``direction(layer, feature)`` and ``intercept(layer)``. The attributes say which model and
-        site they came from, so that they are not applied to another by mistake.
+        ``direction(layer, feature)`` and ``intercept(layer)``; a probe for many classes also has
+        the dimension ``class_name``. The attributes say which model and site they came from, so
+        that they are not applied to another by mistake.
 
     Examples
     --------
@@ -106,14 +110,19 @@ def load_directions(source: Directions) -> xr.Dataset:
             "method, that of analysis.monitor() on the scores of analysis.apply_probe(), or a file "
             "from stores.save_directions()."
         )
+    if not kept_all_classes(source):
+        raise ProbestatsError(
+            "A probe for many classes needs the directions of them all. For one class against the "
+            "rest, probe a column that marks it."
+        )
     directions = source[[name for name in _VARIABLES if name in source]]
     if OF_PROBE in source.attrs:
         directions = _of_applied(directions, source)
-    elif "text" in source.coords:
+    elif "text" in source.coords and "split" not in source.attrs.get("parameters", {}):
         table = table_of(source)
         units = [name.removeprefix("by_") for name in table if name.startswith("by_")]
         table = table.rename(columns={f"by_{name}": name for name in units})
-        directions = directions.assign_attrs(trained_on=_digests(table, units), trained_by=units)
+        directions = directions.assign_attrs(training_record(table, units))
     dims = ["layer", *["head"] * ("head" in directions.coords)]
     directions = directions.expand_dims([dim for dim in dims if dim not in directions.dims])
     directions = directions.transpose(*dims, ...)
@@ -122,6 +131,15 @@ def load_directions(source: Directions) -> xr.Dataset:
             "The directions hold values that are not finite. Fit the probe again."
         )
     return directions.reset_coords(drop=True)
+
+
+def kept_all_classes(probe: xr.Dataset) -> bool:
+    """Say whether a probe for many classes still has each, in its own order."""
+    if target_kind(probe.attrs) != MULTICLASS:
+        return True
+    return _CLASS in probe.dims and probe[_CLASS].values.tolist() == [
+        *probe.attrs["parameters"]["class_names"]
+    ]
 
 
 def _of_applied(directions: xr.Dataset, result: xr.Dataset) -> xr.Dataset:
@@ -146,6 +164,16 @@ def _of_applied(directions: xr.Dataset, result: xr.Dataset) -> xr.Dataset:
 
 def check_origin(directions: xr.Dataset, target: Mapping[Any, Any], width: int) -> None:
     """Refuse to apply directions, or a store's statistics, to another model, site or width."""
+    if differences := other_origin(directions, target, width):
+        model = excerpt(directions.attrs.get("model") or "another model")
+        raise ProbestatsError(
+            f"The directions come from {model}, with {'; '.join(differences)}. A direction means "
+            "nothing elsewhere; fit a probe here."
+        )
+
+
+def other_origin(directions: xr.Dataset, target: Mapping[Any, Any], width: int) -> list[str]:
+    """Say how the model, site and width that directions came from differ from a ``target``'s."""
     origin = directions.attrs
     # Casting changes the fingerprint, so across dtypes the name has to do.
     by_weights = origin.get("weights_fingerprint") and origin.get("dtype") == target.get("dtype")
@@ -160,11 +188,12 @@ def check_origin(directions: xr.Dataset, target: Mapping[Any, Any], width: int) 
     own = directions.sizes["feature"] * (origin[N_HEADS] if "head" in directions.dims else 1)
     if own != width:
         differences.append(f"{own} features, not {width}")
-    if differences:
-        raise ProbestatsError(
-            f"The directions come from {excerpt(origin.get('model') or 'another model')}, with "
-            f"{'; '.join(differences)}. A direction means nothing elsewhere; fit a probe here."
-        )
+    return differences
+
+
+def training_record(table: pd.DataFrame, units: list[str]) -> dict[str, list[str]]:
+    """Return the attributes by which `was_trained_on` knows a table's rows and their units."""
+    return {"trained_on": _digests(table, units), "trained_by": units}
 
 
 def was_trained_on(directions: xr.Dataset, table: pd.DataFrame) -> bool:
@@ -194,11 +223,14 @@ def _read_file(path: Path) -> xr.Dataset:
                 )
             names = set(file.keys())
             dims = ("layer", "head") if "head" in names else ("layer",)
-            shapes = {"direction": (*dims, "feature"), "intercept": dims}
+            coords: dict[str, Any] = {dim: file.get_tensor(dim) for dim in dims}
+            if target_kind(attributes) == MULTICLASS:
+                coords[_CLASS] = attributes["parameters"]["class_names"]
+            shapes = {"direction": (*coords, "feature"), "intercept": (*coords,)}
             shapes |= {"threshold": dims} if "threshold" in names else {}
             return xr.Dataset(
                 {name: (own, file.get_tensor(name)) for name, own in shapes.items()},
-                coords={dim: file.get_tensor(dim) for dim in dims},
+                coords=coords,
                 attrs=attributes,
             )
     except (SafetensorError, KeyError, TypeError, ValueError) as error:

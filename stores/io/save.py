@@ -18,6 +18,7 @@ from ...core.schema import (
     CHUNK_ROWS,
     CORE_COLUMNS,
     DIMS,
+    FORMAT_VERSIONS,
     Kind,
     check_finite,
     header,
@@ -104,6 +105,8 @@ def write_store(store: xr.Dataset, path: Path, read: ReadLayer | None = None) ->
     """Put a Dataset in the place of whatever is at ``path``. The caller holds the lock."""
     kind = kind_of(store)
     own = header(kind)
+    if kind is Kind.RESULT and store.attrs.get("format_version") in FORMAT_VERSIONS:
+        own["format_version"] = store.attrs["format_version"]
     versions = store.attrs.get("versions", own["versions"])
     with local.staged(path) as draft:
         group = create_group(draft, {**store.attrs, **own, "versions": versions})

@@ -55,7 +55,10 @@ def simultaneous_level(
 
 
 def tied_for_best(
-    scores: Sequence[Score], confidence_level: float, rng: np.random.Generator
+    scores: Sequence[Score],
+    confidence_level: float,
+    rng: np.random.Generator,
+    difference: type[Difference] = Difference,
 ) -> np.ndarray:
     """Mark the layers that no other beats; the truly best is among them at the given level."""
     influence = np.stack([score.influence for score in scores])
@@ -65,7 +68,7 @@ def tied_for_best(
     # Stricter than Bonferroni's level, and so than any that the draws give.
     surely = 1 - (1 - confidence_level) / (4 * len(scores))
     for layer, score in enumerate(scores):
-        if Difference(ranked[0], score).interval(surely)[0] > 0:
+        if difference(ranked[0], score).interval(surely)[0] > 0:
             tied[layer] = False
             continue
         spreads = np.linalg.norm(influence - influence[layer], axis=1)
@@ -74,7 +77,7 @@ def tied_for_best(
         )
         level = max(2 * special.ndtr(np.quantile(largest, confidence_level)) - 1, one_sided)
         better = (other for other in ranked if other.value > score.value)
-        tied[layer] = all(Difference(other, score).interval(level)[0] <= 0 for other in better)
+        tied[layer] = all(difference(other, score).interval(level)[0] <= 0 for other in better)
     return tied
 
 

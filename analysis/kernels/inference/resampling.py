@@ -54,7 +54,7 @@ class Splits:
         """Split each training mask again, for choices that must not see its test rows."""
         train = masks[:, None] & self.train
         test = masks[:, None] & self.test
-        usable = test.any(axis=2) & (train & (y == 1)).any(axis=2) & (train & (y == 0)).any(axis=2)
+        usable = test.any(axis=2) & can_fit(train, y)
         owner = np.nonzero(usable)[0]
         # Leaving out folds a then b, or b then a, is one fit.
         keys = [np.packbits(mask).tobytes() for mask in train[usable]]
@@ -73,6 +73,16 @@ class InnerSplits:
     fit: np.ndarray
     owner: np.ndarray
     test: np.ndarray
+
+
+def can_fit(masks: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Mark the (..., row) masks that have every class of ``y``; or, of floats, two values."""
+    if y.dtype.kind == "f":
+        own = np.broadcast_to(y, masks.shape)
+        least = own.min(axis=-1, where=masks, initial=np.inf)
+        return np.asarray(least < own.max(axis=-1, where=masks, initial=-np.inf))
+    classes = range(max(int(y.max()), 1) + 1)
+    return np.asarray(np.all([(masks & (y == code)).any(axis=-1) for code in classes], axis=0))
 
 
 def batches(n_draws: int, n_rows: int) -> Iterator[slice]:
@@ -245,8 +255,7 @@ def jackknife(
 def jackknife_within(mask: np.ndarray, kept: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return a training mask, and then that less each block; a class is never left without rows."""
     masks = mask & kept
-    usable = (masks & (y == 1)).any(axis=1) & (masks & (y == 0)).any(axis=1)
-    return np.vstack([mask, np.where(usable[:, None], masks, mask)])
+    return np.vstack([mask, np.where(can_fit(masks, y)[:, None], masks, mask)])
 
 
 def jackknife_covariance(replicates: np.ndarray) -> np.ndarray:

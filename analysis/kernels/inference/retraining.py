@@ -13,9 +13,8 @@ import numpy as np
 from scipy import special
 
 from .estimate import Estimate
-from .means import Mean
-from .resampling import jackknife
-from .scores import CHANCE, METRICS, Score, Scorer, joint_df, many_scores, t_quantile
+from .resampling import can_fit, jackknife
+from .scores import CHANCE, Score, Scorer, joint_df, t_quantile
 from .units import Units
 
 _BLOCKS, _DRAWS = 20, 32
@@ -59,6 +58,13 @@ class Retrained:
     #: Two-sided, for "nothing that is learned parts the classes". It is the test of the gap, or 1
     #: if the AUROC does not side with the gap.
     pvalue: float
+    #: The sign of the gap.
+    side: float
+
+    def pvalue_of(self, metric: str) -> float:
+        """Return the same test, or 1 if a metric is on the other side of chance than the gap."""
+        score = self.fitted[metric]
+        return self.pvalue if self.side * (score.value - score.chance) > 0 else 1.0
 
     @property
     def pvalue_above(self) -> float:
@@ -87,35 +93,36 @@ def retrained(
     when the gap between the classes, or their midpoint's distance from the threshold, lies at
     either end of its own interval. It reaches the rivals' scores in the same way.
     """
-    scores, n_blocks, y = replicates[0], len(replicates) - 1, scorer.y
+    scores, n_blocks = replicates[0], len(replicates) - 1
     effects = (replicates[1:] - replicates[1:].mean(axis=0)) * math.sqrt(1 - 1 / n_blocks)
-    contrast = np.where(y, 1 / y.sum(), -1 / (~y).sum())
-    on_gap = effects @ contrast
-    axis = on_gap @ effects / (np.linalg.norm(on_gap) or 1)
-    variances = _common_variance(scores + blocks.mixtures @ effects, scorer)
-    offset = np.linalg.norm(effects @ np.abs(contrast) / 2)
+    by_row = scorer.contrasted(effects)
+    on_gap = by_row.sum(axis=1)
+    axis = np.tensordot(on_gap, effects, 1) / (np.linalg.norm(on_gap) or 1)
+    variances = _common_variance(scores + np.tensordot(blocks.mixtures, effects, 1), scorer)
+    offset = np.full_like(scores, np.linalg.norm(np.tensordot(effects, scorer.weights, (1, 0))))
     ends = t_quantile(confidence_level, n_blocks - 1) * np.array([[-1], [1]])
     weights = special.softmax(-((_STEPS - ends) ** 2) / 2, axis=1)
-    paths = [scorer.values(scores + np.outer(_STEPS, step)) for step in (axis, offset)]
+    paths = [scorer.values(scores + np.multiply.outer(_STEPS, step)) for step in (axis, offset)]
     reached = [path @ weights.T for path in paths]
     if rivals is not None and len(rivals):
         reached.append(scorer.values(rivals))
     shifts = np.hstack(reached) - paths[0][:, _STEPS == 0]
     expected = {
         name: _widened(fitted[name], variance, n_blocks - 1, shift, confidence_level)
-        for name, variance, shift in zip(METRICS, variances, shifts, strict=True)
+        for name, variance, shift in zip(scorer.metrics, variances, shifts, strict=True)
     }
-    lost = ~blocks.kept[:, rows] * contrast
-    residuals = scorer.less_class_means(scores)
-    of_training = on_gap @ on_gap + _shared_variance(residuals, effects, on_gap, lost)
-    gap = Mean.of(scores, y, scorer.units) - Mean.of(scores, ~y, scorer.units)
+    gap, lost = scorer.gap(scores), (~blocks.kept[:, rows]).astype(float)
+    of_training = on_gap @ on_gap + _shared_variance(gap.terms, by_row, lost, scorer.weights)
     parts = (gap.error**2, gap.df), (of_training, n_blocks - 1)
     error, df = math.sqrt(gap.error**2 + of_training), joint_df(*parts)
     pvalue = 2 * special.stdtr(df, -abs(gap.value) / error) if error else float(not gap.value)
     margins = np.array([0, -1, 1]) * t_quantile(confidence_level, df) * error
-    value, low, high = (gap.value + margins) / (residuals.std() or np.nan)
-    agree = gap.value * (fitted["auroc"].value - CHANCE) > 0
-    return Retrained(fitted, expected, Estimate(value, low, high), float(pvalue) if agree else 1.0)
+    value, low, high = (gap.value + margins) / gap.scale
+    # R² can be below 0 for predictions that go with the target, but on another scale.
+    ranking = fitted[scorer.metrics[-1]]
+    agree = gap.value * (ranking.value - ranking.chance) > 0
+    tested = float(pvalue) if agree else 1.0
+    return Retrained(fitted, expected, Estimate(value, low, high), tested, np.sign(gap.value))
 
 
 def _common_variance(scores: np.ndarray, scorer: Scorer) -> np.ndarray:
@@ -127,10 +134,10 @@ def _common_variance(scores: np.ndarray, scorer: Scorer) -> np.ndarray:
     y, units = scorer.y, scorer.units
     by_class = np.argsort(units.sums(y) / units.sums(np.ones(len(y))), kind="stable")
     halves = units.row_weights(np.argsort(by_class) % 2 == np.arange(2)[:, None]) > 0
-    if not ((halves & y).any(axis=1) & (halves & ~y).any(axis=1)).all():
+    if not can_fit(halves, y).all():
         return np.asarray(scorer.values(scores).var(axis=1))
     first, second = (
-        many_scores(np.broadcast_to(y[rows], (len(scores), rows.sum())), scores[:, rows])
+        scorer.many(np.broadcast_to(y[rows], (len(scores), rows.sum())), scores[:, rows])
         for rows in halves
     )
     return np.asarray(((first - first.mean(axis=1, keepdims=True)) * second).mean(axis=1).clip(0))
@@ -144,19 +151,20 @@ def _widened(
     down, up = np.abs(np.subtract(score.interval(confidence_level), score.value))
     low = min(estimate.low, score.value - math.hypot(down, min(shifts.min(), 0)))
     high = max(estimate.high, score.value + math.hypot(up, max(shifts.max(), 0)))
-    return estimate._replace(low=max(low, 0), high=min(high, 1))
+    return estimate._replace(low=max(low, score.limits[0]), high=min(high, score.limits[1]))
 
 
 def _shared_variance(
-    residuals: np.ndarray, effects: np.ndarray, on_gap: np.ndarray, lost: np.ndarray
+    terms: np.ndarray, by_row: np.ndarray, lost: np.ndarray, weights: np.ndarray
 ) -> float:
     """Return what the gap's variance gains because the same groups train and test.
 
     The gap is a U-statistic over pairs of blocks. Its unbiased variance adds twice the covariance
-    of a block's two roles, and takes off the pairs that are then counted twice. ``lost`` holds
-    each block's weights in the gap, which are 0 if no test row is in a training group.
+    of a block's two roles, and takes off the pairs that are then counted twice. ``by_row`` is what
+    each training block does to each test row's part in the gap. ``lost`` marks each block's own
+    test rows, of which there are none if no test row is in a training group.
     """
-    pairs = effects @ lost.T
-    pairs -= np.outer(on_gap, np.abs(lost).sum(axis=1) / 2)
-    excess = 2 * on_gap @ (lost @ residuals) - (pairs * (pairs + pairs.T)).sum()
+    on_gap = by_row.sum(axis=1)
+    pairs = by_row @ lost.T - np.outer(on_gap, lost @ weights)
+    excess = 2 * on_gap @ (lost @ terms) - (pairs * (pairs + pairs.T)).sum()
     return max(float(excess), 0.0)

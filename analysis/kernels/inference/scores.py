@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -43,6 +44,10 @@ class Score:
     inflation: float = 1.0
     #: Variance from a source other than the units.
     other_variance: float = 0.0
+    #: The value for a probe that knows nothing.
+    chance: float = CHANCE
+
+    limits: ClassVar[tuple[float, float]] = (0.0, 1.0)
 
     @property
     def error(self) -> float:
@@ -91,11 +96,15 @@ class Score:
         return max(self.value - max(down, -unseen), 0.0), min(self.value + max(up, unseen), 1.0)
 
     def pvalue(self, *, either_side: bool = False) -> float:
-        """Test against chance: below 0.05 when the 95% interval is above 0.5, or excludes it."""
-        z = 2 * (self.value - CHANCE) * np.sqrt(self.effective_size)
+        """Test against chance: below 0.05 when the 95% interval is above it, or excludes it."""
+        lead = self.value - self.chance
+        z = lead / math.sqrt(self.chance * (1 - self.chance)) * np.sqrt(self.effective_size)
         pvalue = 2 * float(special.stdtr(self.df, -abs(z) if either_side else -z))
         # At this level the `unseen_shift`, if there is one, reaches chance.
-        return min(1.0, max(pvalue, 0.5**self.n_units * (self.reversed_value != self.value)))
+        share = (
+            lead / (self.value - self.reversed_value) if self.reversed_value != self.value else 1
+        )
+        return min(1.0, max(pvalue, (1 - min(max(share, 0), 1)) ** self.n_units))
 
     def estimate(self, confidence_level: float) -> Estimate:
         """Return the value with its interval."""
@@ -125,13 +134,34 @@ def wilson_reach(value: float, size: float, quantile: float) -> tuple[float, flo
     return max(half - shift, 0) / (1 + pull), max(half + shift, 0) / (1 + pull)
 
 
+class Gap(NamedTuple):
+    """How far predictions go with the target, by a measure that is linear in them."""
+
+    value: float
+    error: float
+    df: float
+    #: What each row's own luck adds to the value.
+    terms: np.ndarray
+    #: The unit in which it is reported, if it has one.
+    scale: float = np.nan
+
+
 class Scorer:
-    """Scores predictions of fixed labels; positive scores predict 1."""
+    """Scores predictions of fixed labels; positive scores predict 1.
+
+    Its subclasses score the other kinds of target.
+    """
+
+    metrics: ClassVar[tuple[str, ...]] = METRICS
+    #: The metrics that are tested against chance. The first also chooses among layers.
+    tested: ClassVar[tuple[str, ...]] = ("auroc",)
+    #: A prediction's scale means nothing, and its sign names the class.
+    has_threshold: ClassVar[bool] = True
 
     def __init__(self, y: np.ndarray, units: Units) -> None:
         self.y, self.units = y == 1, units
-        self._class_size = np.where(self.y, self.y.sum(), (~self.y).sum())
-        self._balanced = 0.5 / self._class_size
+        #: Each row's share in the first of the `tested` metrics.
+        self.weights = 0.5 / np.where(self.y, self.y.sum(), (~self.y).sum())
 
     def __call__(self, scores: np.ndarray, splits: Splits | None = None) -> dict[str, Score]:
         """Score one probe's (row,) predictions, or with ``splits`` their (split, row) ones."""
@@ -143,12 +173,12 @@ class Scorer:
         balanced = (correct[self.y].mean() + correct[~self.y].mean()) / 2
         recalls, auroc = self.less_class_means(correct), wins[self.y].mean()
         # DeLong's components.
-        ranking = _score(self.units, auroc, 2 * (wins - auroc), self._balanced)
+        ranking = weighted_score(self.units, auroc, 2 * (wins - auroc), self.weights)
         if self.units.typical_size() < _LARGE_UNIT:
             ranking = replace(ranking, reversed_value=ranking.value)
         return {
             "accuracy": proportion(correct, self.units),
-            "balanced_accuracy": _score(self.units, balanced, recalls, self._balanced),
+            "balanced_accuracy": weighted_score(self.units, balanced, recalls, self.weights),
             "auroc": ranking,
         }
 
@@ -164,7 +194,7 @@ class Scorer:
         near = off_middle <= np.quantile(off_middle, len(scores) ** (-1 / 3))
         for name, weights in (
             ("accuracy", np.full(len(scores), 1 / len(scores))),
-            ("balanced_accuracy", self._balanced),
+            ("balanced_accuracy", self.weights),
         ):
             gain = np.where(self.y, -weights, weights)[near].mean()
             of_cut = self.units.influence(gain * (above - above.mean()), weights)
@@ -173,7 +203,35 @@ class Scorer:
 
     def values(self, scores: np.ndarray) -> np.ndarray:
         """Return the (metric, probe) values alone, of many probes' (probe, row) predictions."""
-        return many_scores(np.broadcast_to(self.y, scores.shape), scores)
+        return self.many(np.broadcast_to(self.y, scores.shape[:2]), scores)
+
+    def many(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Return the (metric, draw) values of (draw, row) labels and predictions."""
+        return many_scores(labels, scores)
+
+    def on(self, rows: np.ndarray) -> Scorer:
+        """Return the scorer of a mask of rows."""
+        return Scorer(self.y[rows], self.units.subset(rows))
+
+    def contrasted(self, scores: np.ndarray) -> np.ndarray:
+        """Return each row's part in the `gap` of (..., row) predictions."""
+        return np.asarray(scores * np.where(self.y, 2, -2) * self.weights)
+
+    def gap(self, scores: np.ndarray) -> Gap:
+        """Return how far apart the classes' mean scores are."""
+        residuals = self.less_class_means(scores)
+        terms, sides = self.contrasted(residuals), (self.y, ~self.y)
+        influence = sum(self.units.influence(terms * rows, rows * 1.0) for rows in sides)
+        df = min(self.units.degrees_of_freedom(rows * 1.0) for rows in sides)
+        value = scores[self.y].mean() - scores[~self.y].mean()
+        return Gap(value, float(np.linalg.norm(influence)), df, terms, residuals.std() or np.nan)
+
+    def _out_of_fold(self, scores: np.ndarray, splits: Splits) -> dict[str, Score]:
+        """Pool the splits' predictions. A single split trains on no row that is scored."""
+        pooled = self(splits.out_of_fold(scores))
+        if len(scores) == 1:
+            return pooled
+        return {name: score.cross_fitted() for name, score in pooled.items()}
 
     def _placements(self, scores: np.ndarray) -> np.ndarray:
         """Return, for each row, the share of the other class that it is rightly ordered with."""
@@ -193,10 +251,11 @@ class Scorer:
 def proportion(happened: np.ndarray, units: Units) -> Score:
     """Return the share of rows in which something happened, or the mean of values from 0 to 1."""
     value, size = happened.mean(), len(happened)
-    return _score(units, value, happened - value, np.full(size, 1 / size))
+    return weighted_score(units, value, happened - value, np.full(size, 1 / size))
 
 
-def _score(units: Units, value: float, residuals: np.ndarray, weights: np.ndarray) -> Score:
+def weighted_score(units: Units, value: float, residuals: np.ndarray, weights: np.ndarray) -> Score:
+    """Return a weighted mean of values from 0 to 1, given what each row deviates by."""
     one_row = float(weights @ weights)
     resolution = one_row * units.typical_size()
     return Score(

@@ -17,7 +17,8 @@ from ..linalg.out_of_core import Matrix, per_feature
 class Fits:
     """Probes fitted to several sets of rows. Only linear ones have directions."""
 
-    #: From (row, feature) activations to (fit, row) scores; positive predicts 1.
+    #: From (row, feature) activations to (fit, row) scores: of two classes, positive predicts 1.
+    #: More classes have a score, a direction and an intercept each, on the axis after these.
     score: Callable[[Matrix], np.ndarray]
     directions: np.ndarray | None = None
     intercepts: np.ndarray | None = None
@@ -29,7 +30,10 @@ def linear_fits(directions: np.ndarray, intercepts: np.ndarray, **details: np.nd
     """Return probes that score ``x @ direction + intercept``."""
 
     def score(x: Matrix) -> np.ndarray:
-        return np.ascontiguousarray((x @ directions.T + intercepts).T)
+        flat = x @ directions.reshape(-1, directions.shape[-1]).T
+        return np.ascontiguousarray(
+            (flat.reshape(-1, *intercepts.shape) + intercepts).swapaxes(0, 1)
+        )
 
     return Fits(score, directions, intercepts, details)
 
@@ -63,9 +67,12 @@ class Learner(ABC):
     def fit(self, y: np.ndarray, masks: np.ndarray) -> Fits:
         """Fit one probe per (fit, row) mask, using nothing from rows outside it."""
 
-    @abstractmethod
     def refit(self, y: np.ndarray, weights: np.ndarray, full: Fits) -> np.ndarray:
-        """Return directions for (draw, row) weights, with the settings of ``full``'s first fit."""
+        """Return directions for (draw, row) weights, with the settings of ``full``'s first fit.
+
+        This is asked only of probes for two classes.
+        """
+        raise NotImplementedError
 
     def leave_out(self, y: np.ndarray, masks: np.ndarray, fitted: Fits, number: int) -> Fits:
         """Fit a jackknife: ``masks[0]`` gave probe ``number`` of ``fitted``; the rest lack rows.

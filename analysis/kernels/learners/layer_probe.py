@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..inference.resampling import Bootstrap, InnerSplits, Splits, batches
-from ..inference.scores import Score, Scorer, many_aurocs, many_scores
+from ..inference.scores import Score, Scorer
 from .base import Fits, Learner
 from .direction_spread import Spread, bootstrap_spread, confidence_cone, split_half_reliability
 
@@ -38,8 +38,8 @@ class LayerProbe:
     #: (split, row) scores.
     fold_scores: np.ndarray
     scores: dict[str, Score]
-    #: For each split, the AUROC by cross-validation inside its training rows.
-    inner_auroc: np.ndarray | None
+    #: For each split, the leading metric by cross-validation inside its training rows.
+    inner_score: np.ndarray | None
     spread: Spread | None
     reliability: float
     cone: float
@@ -64,38 +64,39 @@ def probe_layer(learner: Learner, plan: ProbePlan) -> LayerProbe:
         directions = np.asarray(learner.leave_out(y, plan.jackknife, fits, 0).directions)
         cone = confidence_cone(directions, plan.confidence_level)
     fold_scores = scores[1 : 1 + n_splits].copy()
-    inner_auroc = None
+    inner_score = None
     if plan.inner is not None:
-        inner_auroc = _inner_auroc(y, scores[1 + n_splits :], plan.inner, n_splits)
-    null = None if plan.permuted is None else null_metrics(learner, plan.permuted)
+        inner_score = _inner_score(plan, scores[1 + n_splits :], plan.inner)
+    null = None if plan.permuted is None else null_metrics(learner, plan.permuted, plan.scorer)
     out_of_fold = plan.scorer(fold_scores, plan.splits)
-    return LayerProbe(fits, fold_scores, out_of_fold, inner_auroc, spread, reliability, cone, null)
+    return LayerProbe(fits, fold_scores, out_of_fold, inner_score, spread, reliability, cone, null)
 
 
-def nested_best(layers: Sequence[LayerProbe], splits: Splits) -> tuple[np.ndarray, np.ndarray]:
+def nested_best(layers: Sequence[LayerProbe], plan: ProbePlan) -> tuple[np.ndarray, np.ndarray]:
     """Let each split choose a layer on its training rows; return the choices and their scores."""
-    chosen = np.argmax([layer.inner_auroc for layer in layers], axis=0)  # type: ignore[arg-type]
+    chosen = np.argmax([layer.inner_score for layer in layers], axis=0)  # type: ignore[arg-type]
     scores = np.array([layers[layer].fold_scores[split] for split, layer in enumerate(chosen)])
+    if not plan.scorer.has_threshold:
+        return chosen, scores
     # Layers differ in scale, and the AUROC pools their scores.
-    spread = np.std(scores, axis=1, where=splits.train, keepdims=True)
+    spread = np.std(scores, axis=1, where=plan.splits.train, keepdims=True)
     return chosen, scores / np.where(spread > 0, spread, 1)
 
 
-def _inner_auroc(
-    y: np.ndarray, scores: np.ndarray, inner: InnerSplits, n_splits: int
-) -> np.ndarray:
-    aurocs = np.full(n_splits, 0.5)
-    for split in range(n_splits):
+def _inner_score(plan: ProbePlan, scores: np.ndarray, inner: InnerSplits) -> np.ndarray:
+    y, scorer, values = plan.y, plan.scorer, np.zeros(len(plan.splits.train))
+    for split in range(len(values)):
         checks, rows = np.nonzero(inner.test & (inner.owner == split)[:, None])
-        if len(set(y[rows])) == 2:
-            aurocs[split] = many_aurocs(y[rows][None], scores[inner.fit[checks], rows][None])[0]
-    return aurocs
+        if len(rows) and np.ptp(y[rows]):
+            by_metric = scorer.many(y[rows][None], scores[inner.fit[checks], rows][None])
+            values[split] = by_metric[scorer.metrics.index(scorer.tested[0]), 0]
+    return values
 
 
-def null_metrics(learner: Learner, permuted: np.ndarray) -> np.ndarray:
+def null_metrics(learner: Learner, permuted: np.ndarray, scorer: Scorer) -> np.ndarray:
     """Return (metric, draw) scores of probes that are refitted to (draw, row) labels."""
     parts = []
     for batch in batches(*permuted.shape):
         labels = permuted[batch]
-        parts.append(many_scores(labels, learner.null_scores(labels)))
+        parts.append(scorer.many(labels, learner.null_scores(labels)))
     return np.concatenate(parts, axis=1)

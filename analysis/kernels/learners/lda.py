@@ -51,17 +51,7 @@ class ShrinkageLDA(WholeLearner):
         mean = self.x[masks[0]].mean(axis=0)
         covariance, centred = self._covariance(masks[0]), self.x - mean
         ones, zeros = (side @ centred for side in class_weights(y, masks))
-        directions = covariance.power(ones - zeros, -1)
-        weight = np.sqrt((1 - covariance.shrinkage) / masks[0].sum())
-        for direction, mask in zip(directions, masks, strict=True):
-            lost = centred[masks[0] & ~mask]
-            # The extra row moves the scatter to the mean of the rows that stay.
-            lost = weight * np.vstack([lost, lost.sum(axis=0) / np.sqrt(mask.sum())])
-            if len(lost) > lost.shape[1]:
-                lost = np.linalg.qr(lost, mode="r")
-            solved = covariance.power(lost, -1)
-            capacitance = np.eye(len(lost)) - solved @ lost.T
-            direction += np.linalg.solve(capacitance, lost @ direction) @ solved
+        directions = covariance.solve_without(centred, masks, (ones - zeros)[:, None])[:, 0]
         midpoints = (ones + zeros) / 2 + mean
         return linear_fits(directions, -np.vecdot(directions, midpoints))
 

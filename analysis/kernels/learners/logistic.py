@@ -12,16 +12,12 @@ from ..inference.resampling import Splits
 from ..linalg.covariance import principal_axes
 from .base import Fits, WholeLearner, class_weights, linear_fits
 from .newton import softplus, solve_logistic
+from .penalties import FIXED_PENALTY, near_best, untuned_penalty
 
 #: Penalties as multiples of the training rows' total variance, which frees them of units.
 PENALTIES = 10.0 ** -np.arange(8)
-#: Used where nothing may be tuned: the permutation test, and samples too small to split again.
-FIXED_PENALTY = 1e-2
-_OUTLYING_AXES = 3
 _CLEARLY_WORSE = 0.05
 _NEGLIGIBLE = 0.02
-#: A penalty is a rival if its loss is within this many standard errors of the best one's.
-_RIVAL_ERRORS = 2.0
 
 
 class Logistic(WholeLearner):
@@ -29,6 +25,9 @@ class Logistic(WholeLearner):
 
     Fits are made on principal axes. That is only a change of basis, so it leaks nothing.
     """
+
+    #: How many scores a probe gives each row.
+    _n_outputs = 1
 
     def __init__(
         self,
@@ -57,10 +56,10 @@ class Logistic(WholeLearner):
             relative, start = self._tune(y, masks)
         else:
             relative = np.full(len(masks), self._penalty)
-            start = np.zeros((len(masks), self._z.shape[1]))
+            start = np.zeros((len(masks), self._n_outputs * self._z.shape[1]))
         penalties = relative * self._variances(masks)
-        weights, ridge = _balanced(y, masks * self._counts), self._ridge(penalties)
-        solution = solve_logistic(self._z, y, weights, ridge, start, tolerance=1e-9)
+        weights, ridge = self._balanced(y, masks * self._counts), self._ridge(penalties)
+        solution = self._solve(self._z, y, weights, ridge, start, tolerance=1e-9)
         return self._fits(solution, penalty=penalties * self._scale**2)
 
     def refit(self, y: np.ndarray, weights: np.ndarray, full: Fits) -> np.ndarray:
@@ -70,7 +69,13 @@ class Logistic(WholeLearner):
         _, z, axes, start = self._rotated
         ridge = self._ridge(full.details["penalty"][:1] / self._scale**2)
         solution = solve_logistic(
-            z, y, _balanced(y, weights), ridge, start[None], tolerance=1e-4, negligible=_NEGLIGIBLE
+            z,
+            y,
+            self._balanced(y, weights),
+            ridge,
+            start[None],
+            tolerance=1e-4,
+            negligible=_NEGLIGIBLE,
         )
         return np.asarray(solution[:, :-1] @ axes.T)
 
@@ -78,10 +83,11 @@ class Logistic(WholeLearner):
         """Keep the fitted probe's penalty, and start from it."""
         direction, rows = np.asarray(fitted.directions)[number], masks[0]
         offset = np.asarray(fitted.intercepts)[number] + direction @ self.origin
-        start = np.append(direction @ self._axes * self._scale, offset)[None]
+        along = np.atleast_2d(direction @ self._axes * self._scale)
+        start = np.column_stack([along, offset]).reshape(1, -1)
         ridge = self._ridge(fitted.details["penalty"][[number]] / self._scale**2)
-        weights = _balanced(y, masks)[:, rows]
-        return self._fits(solve_logistic(self._z32[rows], y[rows], weights, ridge, start, 1e-5))
+        weights = self._balanced(y, masks)[:, rows]
+        return self._fits(self._solve(self._z32[rows], y[rows], weights, ridge, start, 1e-5))
 
     def rivals(self, y: np.ndarray, mask: np.ndarray) -> list[Fits]:
         """Fit at the neighbouring penalties that did nearly as well as the chosen one."""
@@ -89,8 +95,8 @@ class Logistic(WholeLearner):
         if not len(relative):
             return []
         ridge = self._ridge(relative * self._variances(mask[None]))
-        weights = _balanced(y[mask], np.ones((len(ridge), mask.sum())))
-        solution = solve_logistic(self._z32[mask], y[mask], weights, ridge, 0 * ridge, 1e-4)
+        weights = self._balanced(y[mask], np.ones((len(ridge), mask.sum())))
+        solution = self._solve(self._z32[mask], y[mask], weights, ridge, 0 * ridge, 1e-4)
         return [self._fits(solution)]
 
     def relabel(self, labels: np.ndarray, mask: np.ndarray) -> Fits:
@@ -108,15 +114,32 @@ class Logistic(WholeLearner):
         """Solve with a fixed penalty: one tuned on the real labels would favour them."""
         y = labels[:, mask]
         ridge = self._ridge(np.repeat(self._untuned * self._variances(mask[None]), len(y)))
-        weights, start = _balanced(y, np.ones(y.shape, dtype=np.float32)), np.zeros_like(ridge)
-        return solve_logistic(self._z32[mask], y, weights, ridge, start, tolerance=1e-4)
+        weights, start = self._balanced(y, np.ones(y.shape, dtype=np.float32)), np.zeros_like(ridge)
+        return self._solve(self._z32[mask], y, weights, ridge, start, tolerance=1e-4)
+
+    def _solve(
+        self,
+        z: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        ridge: np.ndarray,
+        start: np.ndarray,
+        tolerance: float,
+    ) -> np.ndarray:
+        return solve_logistic(z, y, weights, ridge, start, tolerance)
+
+    def _losses(self, y: np.ndarray, solution: np.ndarray) -> np.ndarray:
+        """Return the (problem, row) log losses."""
+        return softplus((1 - 2 * y) * (solution @ self._z32.T))
+
+    def _balanced(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Scale (problem, row) weights so that the classes have equal shares of 1."""
+        ones, zeros = class_weights(y, weights)
+        return np.asarray((ones + zeros) / 2)
 
     @cached_property
     def _untuned(self) -> float:
-        # A few huge features must not set the penalty for all others.
-        spectrum = np.sort(self._z[:, :-1].var(axis=0))
-        usual = np.minimum(spectrum, spectrum[-_OUTLYING_AXES - 1 :][:1]).sum() or 1.0
-        return self._penalty or FIXED_PENALTY * float(usual)
+        return self._penalty or untuned_penalty(self._z[:, :-1].var(axis=0))
 
     def _fits(self, solution: np.ndarray, **details: np.ndarray) -> Fits:
         directions = solution[:, :-1] @ self._axes.T / self._scale
@@ -126,23 +149,26 @@ class Logistic(WholeLearner):
         """Walk down the penalties, and return each mask's best with a point to start from."""
         inner = self.splits.inside(masks, y)
         chosen = np.full(len(masks), FIXED_PENALTY)
-        starts = np.zeros((len(masks), self._z.shape[1]))
+        starts = np.zeros((len(masks), self._n_outputs * self._z.shape[1]))
         best = np.full(len(masks), np.inf)
         owns = (inner.owner == np.arange(len(masks))[:, None]).astype(float)
         searching = owns.any(axis=1)
-        weights, variances = _balanced(y, inner.train * self._counts), self._variances(inner.train)
-        tested = _balanced(y, masks * self._counts)[inner.owner] * inner.test
-        solution = np.zeros((len(inner.train), self._z.shape[1]), dtype=np.float32)
+        weights, variances = (
+            self._balanced(y, inner.train * self._counts),
+            self._variances(inner.train),
+        )
+        tested = self._balanced(y, masks * self._counts)[inner.owner] * inner.test
+        solution = np.zeros((len(inner.train), starts.shape[1]), dtype=np.float32)
         by_row = np.full((len(PENALTIES), *masks.shape), np.nan)
         for step, relative in enumerate(PENALTIES):
             live = np.unique(inner.fit[searching[inner.owner]])
             if not len(live):
                 break
             ridge = self._ridge(relative * variances[live])
-            solution[live] = solve_logistic(
+            solution[live] = self._solve(
                 self._z32, y, weights[live], ridge, solution[live], tolerance=1e-3
             )
-            losses = softplus((1 - 2 * y) * (solution @ self._z32.T))
+            losses = self._losses(y, solution)
             by_row[step, searching] = owns[searching] @ (tested * losses[inner.fit])
             loss = by_row[step].sum(axis=1)
             better = searching & (loss < best)
@@ -150,13 +176,14 @@ class Logistic(WholeLearner):
             starts[better] = owns[better] @ solution[inner.fit] / owns[better].sum(axis=1)[:, None]
             searching &= loss < best + _CLEARLY_WORSE
         for number, mask in enumerate(masks):
-            self._rivals[mask.tobytes()] = _near_best(by_row[:, number, mask], chosen[number])
+            step = int(np.argmax(chosen[number] == PENALTIES))
+            self._rivals[mask.tobytes()] = PENALTIES[near_best(by_row[:, number, mask], step)]
         return chosen, starts
 
     def _around(self, y: np.ndarray, full: Fits) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return a design whose columns are orthogonal under the full fit's curvature."""
         fitted = full.score(self.x)[0]
-        curvature = _balanced(y, np.ones((1, len(y))))[0] * expit(fitted) * expit(-fitted)
+        curvature = self._balanced(y, np.ones((1, len(y))))[0] * expit(fitted) * expit(-fitted)
         centred = self._z[:, :-1] - curvature @ self._z[:, :-1] / curvature.sum()
         centred = centred.astype(np.float32)
         weighted = centred * np.sqrt(curvature / curvature.max()).astype(np.float32)[:, None]
@@ -173,17 +200,5 @@ class Logistic(WholeLearner):
         return np.asarray(np.maximum(variances, 1e-12))
 
     def _ridge(self, penalties: np.ndarray) -> np.ndarray:
-        return np.outer(penalties, np.append(np.ones(self._z.shape[1] - 1), 0))
-
-
-def _near_best(losses: np.ndarray, chosen: float) -> np.ndarray:
-    """Return the penalties beside ``chosen`` whose (penalty, row) losses are not clearly higher."""
-    apart = np.abs(np.arange(len(PENALTIES)) - np.argmax(chosen == PENALTIES))
-    excess = losses - losses[apart == 0]
-    error = excess.std(axis=1) * np.sqrt(excess.shape[1])
-    return np.asarray(PENALTIES[(apart == 1) & (excess.sum(axis=1) < _RIVAL_ERRORS * error)])
-
-
-def _balanced(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    ones, zeros = class_weights(y, weights)
-    return np.asarray((ones + zeros) / 2)
+        penalised = np.append(np.ones(self._z.shape[1] - 1), 0)
+        return np.outer(penalties, np.tile(penalised, self._n_outputs))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..inference.resampling import morsels
 
-_MAX_NEWTON_STEPS = 100
+MAX_NEWTON_STEPS = 100
 _MAX_CG_STEPS = 60
-_MAX_HALVINGS = 25
+MAX_HALVINGS = 25
 #: A margin beyond which a row adds nothing that float64 could hold.
 _SURE = 50
 
@@ -54,7 +56,7 @@ def solve_logistic(
     active = np.arange(len(solution))
     errors = signs * (start.astype(z.dtype) @ z.T)
     before = _objective(errors, weights, ridge, solution)
-    for _ in range(_MAX_NEWTON_STEPS):
+    for _ in range(MAX_NEWTON_STEPS):
         current = solution[active]
         slopes, curvature = _derivatives(errors, weights)
         slopes *= signs
@@ -72,7 +74,7 @@ def solve_logistic(
         errors = errors + change
         after = _objective(errors, weights, ridge, solution[active])
         length, check = 1.0, np.flatnonzero(after > before - 1e-4 * gain)
-        for _ in range(_MAX_HALVINGS):
+        for _ in range(MAX_HALVINGS):
             if not len(check):
                 break
             length /= 2
@@ -137,11 +139,29 @@ def conjugate_gradients(
     diagonal: np.ndarray,
     reduction: float = 0.1,
 ) -> np.ndarray:
-    """Solve ``(z.T @ diag(curvature) @ z + diag(ridge)) @ step = target`` for each problem.
+    """Solve ``(z.T @ diag(curvature) @ z + diag(ridge)) @ step = target`` for each problem."""
+
+    def times(direction: np.ndarray) -> np.ndarray:
+        moved = direction @ z.T
+        moved *= curvature
+        image: np.ndarray = moved @ z
+        image += ridge * direction
+        return image
+
+    return solve_linear(times, target, diagonal, reduction)
+
+
+def solve_linear(
+    times: Callable[[np.ndarray], np.ndarray],
+    target: np.ndarray,
+    diagonal: np.ndarray,
+    reduction: float = 0.1,
+) -> np.ndarray:
+    """Solve ``times(step) = target`` for each problem, by conjugate gradients.
 
     ``diagonal`` preconditions it, and it ends when the residual has shrunk by ``reduction``.
     """
-    tiny = np.finfo(z.dtype).tiny
+    tiny = np.finfo(target.dtype).tiny
     diagonal = np.maximum(diagonal, tiny)
     step, residual = np.zeros_like(target), target.copy()
     direction = residual / diagonal
@@ -151,10 +171,7 @@ def conjugate_gradients(
         running = size > goal
         if not running.any():
             break
-        moved = direction @ z.T
-        moved *= curvature
-        image = moved @ z
-        image += ridge * direction
+        image = times(direction)
         length = (running * size / np.maximum(_dot(direction, image), tiny))[:, None]
         step += length * direction
         residual -= length * image

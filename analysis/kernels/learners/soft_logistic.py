@@ -8,8 +8,9 @@ import numpy as np
 
 from ..inference.resampling import Splits
 from ..linalg.covariance import principal_axes
-from .logistic import FIXED_PENALTY, PENALTIES
+from .logistic import PENALTIES
 from .newton import softplus, solve_logistic
+from .penalties import FIXED_PENALTY
 
 #: Shares are kept this far from 0 and 1, so that a fold of one class has a finite fit.
 _SMOOTHING = 1e-3

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..inference.resampling import Splits
 from .base import Fits, WholeLearner, class_weights, linear_fits
-from .logistic import FIXED_PENALTY, Logistic
+from .logistic import Logistic
 from .newton import solve_logistic
+from .penalties import FIXED_PENALTY
 
 #: Only keeps the two-feature fit finite when the classes are separable.
 _FINAL_PENALTY = 1e-4

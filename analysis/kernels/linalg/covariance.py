@@ -51,6 +51,28 @@ class ShrunkCovariance:
             vectors * self.ridge**exponent + (vectors @ self.axes * excess) @ self.axes.T
         )
 
+    def solve_without(
+        self, centred: np.ndarray, masks: np.ndarray, vectors: np.ndarray
+    ) -> np.ndarray:
+        """Solve for (mask, vector, feature) rows, with the rows that each mask lacks taken out.
+
+        The covariance is that of the first mask's rows of ``centred``, and keeps their count as
+        its divisor. Woodbury's identity spares a new factorisation.
+        """
+        flat = vectors.reshape(-1, vectors.shape[-1])
+        solutions = self.power(flat, -1).reshape(vectors.shape)
+        weight = np.sqrt((1 - self.shrinkage) / masks[0].sum())
+        for own, mask in zip(solutions, masks, strict=True):
+            lost = centred[masks[0] & ~mask]
+            # The extra row moves the scatter to the mean of the rows that stay.
+            lost = weight * np.vstack([lost, lost.sum(axis=0) / np.sqrt(mask.sum())])
+            if len(lost) > lost.shape[1]:
+                lost = np.linalg.qr(lost, mode="r")
+            solved = self.power(lost, -1)
+            capacitance = np.eye(len(lost)) - solved @ lost.T
+            own += np.linalg.solve(capacitance, lost @ own.T).T @ solved
+        return solutions
+
 
 @dataclass(frozen=True)
 class Eraser:

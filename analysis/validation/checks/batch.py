@@ -21,6 +21,7 @@ from ..population import Population
 from ..simulate import draw
 from ..store_world import StoreWorld
 from ..tally import ALPHA, LEVEL, Tally, WarningLog
+from ..target_population import TargetPopulation
 from ..worlds import World
 from . import textbook
 
@@ -31,7 +32,7 @@ _FAINT_SHARE = 4
 class Batch:
     """Trials that share their table of statements, their folds and their resamples."""
 
-    source: World | StoreWorld | Population
+    source: World | StoreWorld | Population | TargetPopulation
     trials: int
     rng: np.random.Generator
     tally: Tally
@@ -41,7 +42,7 @@ class Batch:
     @property
     def world(self) -> World | StoreWorld:
         """Where the statements come from, in a check of ordinary stores."""
-        assert not isinstance(self.source, Population)
+        assert isinstance(self.source, World | StoreWorld)
         return self.source
 
     def population(

@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ....core.methods import CONTINUOUS, MULTICLASS
 from ..population import Population
 from ..store_world import StoreWorld
+from ..target_population import TargetPopulation
 from ..worlds import HELD_OUT, WORLDS
-from . import causal, geometry, knowledge, monitor, probes, rare_groups, tokens, transfer
+from . import causal, geometry, knowledge, monitor, probes, rare_groups, targets, tokens, transfer
 from .batch import Batch
 
 _CLOSED_FORM, _REFITTED, _SLOWEST = 400, 200, 100
@@ -41,6 +43,12 @@ _MONITORED = (
     *("tiny", "pairs", "heavy-clustered", "nested", "uneven", "rare-clustered"),
     *("near-copies", "tight-uneven", "strong-pairs"),
 )
+_TARGETED = (
+    *("tiny", "dozen-fours", "heavy-clustered", "loose-uneven"),
+    *("near-copies", "skewed-rows", "strong-pairs", "tight-uneven"),
+)
+# A dozen groups of one class each would leave too few for three classes.
+_CLASSED = ("tiny", "dozen-pairs", *_TARGETED[2:])
 
 
 def _has(design: str) -> Callable[[StoreWorld], bool]:
@@ -74,15 +82,17 @@ class Check:
     averages: bool = False
     #: The trials on a store, if its wider activations make it too slow for all of them.
     store_trials: int | None = None
-    #: The kind of store that serves it, "tokens" or "heads", if that is no ordinary one; and the
-    #: most groups that it is run with there.
+    #: The kind of store that serves it, "tokens" or "heads", if that is no ordinary one, or the
+    #: kind of target if it is not binary; and the most groups that it is run with there.
     needs: str | None = None
     most_groups: float = math.inf
 
-    def runs_on(self, real: StoreWorld | Population) -> bool:
+    def runs_on(self, real: StoreWorld | Population | TargetPopulation) -> bool:
         """Say whether samples from a real store can serve it."""
         if isinstance(real, StoreWorld):
             return self.serves is not None and self.serves(real)
+        if isinstance(real, TargetPopulation):
+            return self.needs == real.kind and real.n_groups <= self.most_groups
         kind = "heads" if real.n_heads else "tokens"
         return self.needs == kind and real.n_groups <= self.most_groups
 
@@ -112,6 +122,16 @@ def _refitted(method: str, worlds: Sequence[str], paired: bool = False) -> Check
     run = partial(probes.check_refitted, method=method)
     check = Check(run, _AUROC, _REFITTED, worlds)
     return replace(check, serves=_has_negations, store_trials=_SLOWEST) if paired else check
+
+
+def _targeted(
+    run: Callable[..., None], kind: str, trials: int, worlds: Sequence[str], **options: str
+) -> Check:
+    """Make the check of a kind of target. Each batch simulates its own population."""
+    method = "Continuous targets" if kind == CONTINUOUS else "Many classes"
+    averages = run is targets.check_target_transfer
+    run = partial(run, kind=kind, **options)
+    return Check(run, method, trials, worlds, _SLOWEST, None, averages=averages, needs=kind)
 
 
 _AUROC, _ACCURACY, _DIRECTIONS = "Probe AUROC", "Probe accuracy", "Directions and cones"
@@ -253,6 +273,25 @@ CHECKS = {
         _AVERAGED,
         serves=None,
         needs="heads",
+    ),
+    "ridge": _targeted(targets.check_target, CONTINUOUS, _REFITTED, _TARGETED, method="ridge"),
+    "ridge_layers": _targeted(targets.check_target_layers, CONTINUOUS, _SLOWEST, _TARGETED[1::2]),
+    "ridge_split": _targeted(targets.check_target_split, CONTINUOUS, _REFITTED, _TARGETED[1::2]),
+    "ridge_transfer": _targeted(
+        targets.check_target_transfer, CONTINUOUS, _SLOWEST, _TARGETED[::2]
+    ),
+    **{
+        f"classes_{method}": _targeted(targets.check_target, MULTICLASS, *run, method=method)
+        for method, run in (
+            ("mass_mean", (_REFITTED, _CLASSED)),
+            ("lda", (_SLOWEST, _CLASSED[::2])),
+            ("logistic", (_SLOWEST, _CLASSED[::2])),
+        )
+    },
+    "classes_layers": _targeted(targets.check_target_layers, MULTICLASS, _SLOWEST, _CLASSED[1::2]),
+    "classes_split": _targeted(targets.check_target_split, MULTICLASS, _REFITTED, _CLASSED[1::2]),
+    "classes_transfer": _targeted(
+        targets.check_target_transfer, MULTICLASS, _SLOWEST, _CLASSED[::2]
     ),
     "power": Check(
         probes.check_power,

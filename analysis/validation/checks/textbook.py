@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from ...kernels.inference.scores import CHANCE, Score, many_aurocs, t_quantile
+from ...kernels.inference.scores import Score, many_aurocs, t_quantile
 from ...kernels.inference.units import Units
 from ...kernels.learners.base import class_weights
 from ..tally import ALPHA, LEVEL
@@ -101,4 +101,4 @@ def cluster_test(score: Score) -> float:
     """Return the one-sided p-value of the cluster t test against chance."""
     size = len(score.influence)
     error = max(score.error * np.sqrt(1 - 1 / size), 1e-300)
-    return float(special.stdtr(size - 1, (CHANCE - score.value) / error))
+    return float(special.stdtr(size - 1, (score.chance - score.value) / error))

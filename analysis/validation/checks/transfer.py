@@ -12,6 +12,7 @@ from ...kernels.inference.retraining import Retrained
 from ...kernels.inference.scores import CHANCE
 from ...probes.method import Method
 from ...probes.transfer_plan import TransferPlan
+from ...probes.transfer_sets import TransferSets
 from ..draws import Draw, Request
 from ..worlds import World
 from . import textbook
@@ -98,7 +99,7 @@ def _outcomes(
     outcomes: list[list[Outcome]] = [[] for _ in tests]
     center = "train" if method.traits.needs_negations else "dataset"
     for drawn, sample in batch.draws(request, center=center):
-        plan = TransferPlan.make(sample, method, [train], tests)
+        plan = TransferPlan.make(sample, method, TransferSets.of_datasets(sample, [train], tests))
         for trial in sample.layers:
             for own, one in zip(outcomes, _trial(drawn, plan, trial, request.alike), strict=True):
                 own.append(one)
@@ -110,7 +111,7 @@ def _trial(drawn: Draw, plan: TransferPlan, trial: int, with_truth: bool) -> Ite
     layer = plan.run_layer(x)
     fits, all_scores = layer.fits[0], layer.fits[0].score(x)
     centred = sample.center == "dataset"
-    for number, rows in enumerate(plan.test.values()):
+    for number, rows in enumerate(plan.sets.test.values()):
         probes, masks = slice(1), rows[None]
         if plan.cross_fitted[0, number]:
             probes, masks = slice(1, None), sample.splits.test & rows

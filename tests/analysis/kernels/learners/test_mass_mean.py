@@ -5,6 +5,7 @@ from sklearn import metrics
 from sklearn.neighbors import NearestCentroid
 
 from probestats.analysis.kernels.inference import resampling
+from probestats.analysis.kernels.inference.scores import Scorer
 from probestats.analysis.kernels.learners.layer_probe import null_metrics
 from probestats.analysis.kernels.learners.mass_mean import MassMean
 
@@ -26,7 +27,7 @@ def test_the_form_that_suits_the_shape_equals_scikit_learns(shape, by_gram):
     x, y, units, splits, rng = problem(*shape)
     labels = resampling.permutations(y, units, np.zeros_like(y), splits, 60, rng)
     learner = MassMean(x, splits)
-    by_draw = null_metrics(learner, labels).T
+    by_draw = null_metrics(learner, labels, Scorer(y, units)).T
     assert (learner._permuted._gram is not None) == by_gram
     assert len(by_draw) == 60
     expected = [nearest_centroid_metrics(x, permuted, splits) for permuted in labels[:8]]

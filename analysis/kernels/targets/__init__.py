@@ -1,0 +1,1 @@
+"""Scores and permutations of targets that are numbers, or have more than two classes."""

@@ -74,7 +74,9 @@ class StatementFiles(Bundle):
     response: Annotated[
         str | None, o.column("The column of replies; --text then names the prompts.")
     ] = None
-    label: Annotated[str | None, o.column("The column of labels in your files.")] = None
+    label: Annotated[
+        str | None, o.column("The column of labels in your files: classes or numbers.")
+    ] = None
     positive: o.Positive = None
     unlabelled: Annotated[
         list[str] | None, o.names("Labels of a third kind, such as neutral, to leave out.")

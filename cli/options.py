@@ -96,6 +96,15 @@ Groups = Annotated[
     ),
 ]
 Target = Annotated[str, column("The two-valued column to probe.")]
+AnyTarget = Annotated[str, column("The column to probe: two classes, more, or numbers.")]
+Kind = Annotated[
+    str | None,
+    Option(help="binary, multiclass or continuous. Needed where the values could be either."),
+]
+Split = Annotated[
+    str | None, column("Fit and score on this fixed split, such as is_test, and not in folds.")
+]
+LeaveOut = Annotated[str | None, column("Score each of its values by a probe from the others.")]
 Pool = Annotated[str | None, Option(help="How tokens' scores are joined: mean, max, min or last.")]
 Control = Annotated[
     list[str] | None, names("Data sets of harmless rows, on which the threshold is set.")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .figures.knowledge.plot_reliability import plot_reliability
     from .figures.knowledge.plot_risk_coverage import plot_risk_coverage
     from .figures.probes.plot_heads import plot_heads
+    from .figures.probes.plot_predictions import plot_predictions
     from .figures.probes.plot_probe import plot_probe
     from .figures.probes.plot_roc import plot_roc
     from .figures.probes.plot_transfer import plot_transfer
@@ -33,6 +34,7 @@ __all__ = [
     "plot_p_ik",
     "plot_patching",
     "plot_pca",
+    "plot_predictions",
     "plot_probe",
     "plot_reliability",
     "plot_risk_coverage",

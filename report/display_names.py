@@ -5,15 +5,36 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from ..core.methods import BINARY, CONTINUOUS, MULTICLASS, target_kind
+
 COLUMN_NAMES = {"auroc": "AUROC", "logprob": "log-probability", "n_tokens": "length in tokens"}
+COLUMN_NAMES |= {"r2": "R²", "spearman": "Spearman correlation"}
+_LEADING = {BINARY: "auroc", MULTICLASS: "balanced_accuracy", CONTINUOUS: "r2"}
 GOALS = {"to_true": "false to true", "to_false": "true to false", "both": "both"}
 
 
 def name_of(metric: str) -> str:
     """Spell a metric or a stored column for a reader."""
     return COLUMN_NAMES.get(metric, metric.replace("_", " "))
+
+
+def lead_metric(result: xr.Dataset) -> str:
+    """Return the metric on which claims about a result's kind of target rest."""
+    return _LEADING[target_kind(result.attrs)]
+
+
+def shown_metric(result: xr.Dataset, asked: str) -> str:
+    """Return the metric that was asked for, or the leading one for a default that it lacks."""
+    is_default = asked in ("accuracy", "auroc") and asked not in np.ravel(result["metric"])
+    return lead_metric(result) if is_default else asked
+
+
+def chance(cells: xr.Dataset) -> Any:
+    """Return the score of a probe that knows nothing; results of version 0.1.0 do not hold it."""
+    return cells["null_value"].to_numpy() if "null_value" in cells else np.float64(0.5)
 
 
 def level(result: xr.Dataset) -> str:

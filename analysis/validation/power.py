@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from statsmodels.stats.power import TTestPower
 
 from ...core.errors import ProbestatsError, check_choice, warn
+from ...core.methods import MULTICLASS, target_kind
 from ...core.result import Metric, Provenance, check_result, make_result
 from ...core.upgrades import upgraded
 from ..engine.checks import FEW_GROUPS
@@ -39,12 +40,13 @@ def power(
     pilot
         The result of any analysis on the pilot store, such as `probe` or `cosine`.
     metric
-        By default ``auroc`` where the pilot has it, and otherwise its first metric.
+        By default ``auroc`` where the pilot has it, ``balanced_accuracy`` for many classes, and
+        otherwise its first metric.
     width
         The wanted distance between the interval's ends.
     power
-        The wanted chance that the interval excludes the pilot's ``null_value``: 0.5 for a score,
-        and 0 for a difference or a cosine. Without ``width``, 0.8 by default.
+        The wanted chance that the interval excludes the pilot's ``null_value``: 0.5 for an
+        AUROC, and 0 for R², a difference or a cosine. Without ``width``, 0.8 by default.
     effect
         The distance from the null value to plan for. By default the pilot's estimate, which is
         too hopeful if you pick its best layer. A metric with no null value, such as the Brier
@@ -71,7 +73,8 @@ def power(
     2     20        20         0.15      38.0
     """
     names = check_result(pilot)["metric"].to_numpy().ravel().tolist()
-    metric = metric or ("auroc" if "auroc" in names else names[0])
+    leading = "balanced_accuracy" if target_kind(pilot.attrs) == MULTICLASS else "auroc"
+    metric = metric or (leading if leading in names else names[0])
     check_choice("metric", metric, names)
     pilot = upgraded(pilot)
     chosen = pilot.sel(metric=metric) if "metric" in pilot.dims else pilot

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from ...core.methods import CONTINUOUS
-from ...stores import from_arrays
+from ..engine.target import Classes, Numbers, Target
 from ..kernels.learners.base import Fits
 from .draws import Request
 from .population import draw_groups
@@ -24,7 +24,17 @@ _LAYERS = (1.0, 0.95, 0.5)
 #: The share of a simulated number's variance that no activation carries.
 _UNEXPLAINED = 0.2
 #: A simulated world gets one class for so many groups, and from 3 to 8 classes.
-_GROUPS_PER_CLASS = 10
+_GROUPS_PER_CLASS = 16
+
+
+class Drawn(NamedTuple):
+    """The groups of one trial."""
+
+    y: np.ndarray
+    group: np.ndarray
+    #: (layer, row, feature) activations: the rows' own, and some that the target has no part in.
+    x: np.ndarray
+    unrelated: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,7 @@ class TargetPopulation:
         shape = (2, 1 if kind == CONTINUOUS else n_classes, world.width)
         effects = rng.standard_normal(shape) * np.sqrt(world.variances())
         effects[..., 0] *= world.spectrum != "spike"
-        effects *= world.signal / np.linalg.norm(effects, axis=2, keepdims=True)
+        effects *= world.signal / 2 / np.linalg.norm(effects, axis=2, keepdims=True)
         effects[1] = world.cosine * effects[0] + np.sqrt(1 - world.cosine**2) * effects[1]
         first, second = (cls._planted(world, rng, kind, own) for own in effects)
         return replace(first, other=second)
@@ -76,27 +86,19 @@ class TargetPopulation:
         x = store["activations"].to_numpy().swapaxes(0, 1) + np.multiply.outer(_LAYERS, signal)
         return cls(kind, x.astype(np.float32), y, group, world.n_groups)
 
-    def rows(self, rng: np.random.Generator, *, null: bool = False) -> pd.DataFrame:
-        """Draw groups, as a table with each one's ``row`` here.
-
-        For a ``null``, each group has the targets of another drawn group, in any order.
-        """
+    def draw(self, rng: np.random.Generator) -> Drawn:
+        """Draw groups; and for a null, the rows of other groups in their places, in any order."""
         rows, group = draw_groups(self._groups, self.n_groups, rng)
-        y = self.y[rows]
-        if null:
-            donors = rng.integers(len(self._groups), size=self.n_groups)
-            given = (rng.permutation(self.y[self._groups[donor]]) for donor in donors)
-            y = np.concatenate(list(map(np.resize, given, np.bincount(group))))
-        return pd.DataFrame({"row": rows, "value": y, "group": group})
+        donors = rng.integers(len(self._groups), size=self.n_groups)
+        given = (rng.permutation(self._groups[donor]) for donor in donors)
+        unrelated = np.concatenate(list(map(np.resize, given, np.bincount(group))))
+        return Drawn(self.y[rows], group, self.x[:, rows], self.x[:, unrelated])
 
-    def store(self, table: pd.DataFrame, n_layers: int = 1) -> xr.Dataset:
-        """Return drawn rows as a store. Those marked ``is_other`` are of the other topic."""
-        x = np.empty((len(table), n_layers, self.x.shape[2]), dtype=np.float32)
-        is_other = np.asarray(table.get("is_other", np.zeros(len(table), dtype=bool)))
-        for people, own in ((self, ~is_other), (self.other or self, is_other)):
-            x[own] = people.x[:n_layers, table["row"][own]].swapaxes(0, 1)
-        texts = [f"statement {row}" for row in range(len(table))]
-        return from_arrays(x, table.assign(text=texts))
+    def target(self, values: np.ndarray) -> Target:
+        """Return drawn values as a target."""
+        if self.kind == CONTINUOUS:
+            return Numbers("value", values)
+        return Classes("value", values, tuple(map(str, range(self.y.max() + 1))))
 
     def true_scores(
         self, fits: Fits, probes: slice, shares: np.ndarray, layer: int = 0

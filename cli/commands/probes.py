@@ -19,7 +19,9 @@ family = Family("Probes: where is the concept, and does it carry over?")
 def probe(
     store: o.Store,
     *,
-    target: o.Target = "label",
+    target: o.AnyTarget = "label",
+    kind: o.Kind = None,
+    split: o.Split = None,
     method: o.Method = "mass_mean",
     standardize: o.Standardize = False,
     center: o.Center = "train",
@@ -33,11 +35,13 @@ def probe(
     computing: Computing,
     outputs: Outputs,
 ) -> None:
-    """Held-out accuracy and AUROC of a linear probe, by layer or by head."""
+    """Held-out scores of a linear probe, by layer or by head."""
     check_file(directions, outputs.overwrite, ".safetensors")
     result = probestats.analysis.probe(
         store,
         target=target,
+        kind=kind,
+        split=split,
         method=method,
         standardize=standardize,
         center=center,
@@ -57,10 +61,12 @@ def transfer(
     store: o.Store,
     *,
     train: Annotated[
-        list[str] | None, o.names("Data sets or unions, such as cities,cities+neg_cities.")
+        list[str] | None, o.names("Data sets or unions, such as cities,both=cities+neg_cities.")
     ] = None,
-    test: Annotated[list[str] | None, o.names("Data sets. By default all.")] = None,
-    target: o.Target = "label",
+    test: Annotated[list[str] | None, o.names("Data sets or unions. By default all.")] = None,
+    leave_out: o.LeaveOut = None,
+    target: o.AnyTarget = "label",
+    kind: o.Kind = None,
     method: o.Method = "mass_mean",
     standardize: o.Standardize = False,
     center: o.Center = "dataset",
@@ -85,6 +91,9 @@ def apply_probe(
     target: Annotated[
         str | None, o.column("The column to score against. By default the probe's own.")
     ] = None,
+    other_model: Annotated[
+        bool, Option("--other-model", help="Allow a store from another model of the same width.")
+    ] = False,
     pool: o.Pool = None,
     selection: Selection,
     outputs: Outputs,

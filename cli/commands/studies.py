@@ -44,7 +44,10 @@ def analyze(
     store: o.Store,
     output: Folder,
     *,
-    target: o.Target = "label",
+    target: o.AnyTarget = "label",
+    kind: o.Kind = None,
+    split: o.Split = None,
+    leave_out: o.LeaveOut = None,
     full: Annotated[
         bool, Option("--full", help="Add resampling with refits, and the other probing methods.")
     ] = False,
@@ -67,6 +70,9 @@ def analyze(
         store,
         output,
         target=target,
+        kind=kind,
+        split=split,
+        leave_out=leave_out,
         full=full,
         outcomes=outcomes or (),
         n_resamples=n_resamples,

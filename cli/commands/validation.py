@@ -34,12 +34,14 @@ def power(
         float | None, Option(help="The distance from the null. By default the pilot's.")
     ] = None,
     metric: Annotated[
-        str | None, Option(help="Such as accuracy. By default auroc, or cosine.")
+        str | None,
+        Option(help="Such as accuracy. By default auroc, r2, balanced_accuracy or cosine."),
     ] = None,
     against: Annotated[
         list[str] | None, o.names("Plan the cosine with these columns, not a probe.")
     ] = None,
-    target: o.Target = "label",
+    target: o.AnyTarget = "label",
+    kind: o.Kind = None,
     method: o.Method = "mass_mean",
     selection: Selection,
     rng: o.Seed = 0,
@@ -53,9 +55,11 @@ def power(
     options = {"target": target, "rng": rng, **selection}
     if against and method != "mass_mean":
         raise BadParameter("A cosine has no probing method.", param_hint="--method")
+    if against and kind:
+        raise BadParameter("A cosine needs a target of two classes.", param_hint="--kind")
     if "activations" not in pilot:
         usual = {"target": "label", "rng": 0, **Selection()}
-        if options != usual or against or method != "mass_mean":
+        if options != usual or against or kind or method != "mass_mean":
             raise BadParameter(
                 "A saved result takes only --width, --power, --effect, --metric and --format. For "
                 "the other options, give the store of activations."
@@ -63,7 +67,9 @@ def power(
     elif against:
         pilot = analysis.cosine(pilot, against=against, **options)
     else:
-        pilot = analysis.probe(pilot, method=method, n_resamples=0, baselines=False, **options)
+        pilot = analysis.probe(
+            pilot, kind=kind, method=method, n_resamples=0, baselines=False, **options
+        )
     show(analysis.power(pilot, metric=metric, width=width, power=power, effect=effect), format)
 
 
@@ -75,7 +81,8 @@ def audit(
     ] = None,
     checks: Annotated[list[str] | None, o.names("The checks to run. By default all.")] = None,
     worlds: Annotated[list[str] | None, o.names("The simulated worlds. By default all.")] = None,
-    target: o.Target = "label",
+    target: o.AnyTarget = "label",
+    kind: o.Kind = None,
     datasets: Annotated[
         list[str] | None, o.names("Of the store; probes are fitted to the first. By default all.")
     ] = None,
@@ -109,6 +116,7 @@ def audit(
     table = probestats.analysis.audit(
         **options,
         target=target,
+        kind=kind,
         groups=None if ignore_groups else group,
         rng=rng,
         workers=workers,

@@ -101,6 +101,11 @@ def _settings(result: xr.Dataset) -> str:
     words = [
         method_of(result.attrs),
         about_target(result, "target '{}'"),
+        f"scored only on the test rows of the fixed split '{parameters.get('split')}'"
+        * ("split" in parameters and record_of(result).name == "probe"),
+        f"leaving out each '{parameters.get('leave_out')}' in turn" * ("leave_out" in parameters),
+        f"fitted to {parameters.get('probe_model') or 'another model'}"
+        * ("other_model" in parameters),
         "features scaled to unit variance" * bool(parameters.get("standardize")),
         _CENTRING.get(parameters.get("center", ""), ""),
         f"fitted to the spans in '{parameters.get('spans')}'" * ("spans" in parameters),

@@ -23,18 +23,21 @@ from ...analysis.engine.options import (
     resample_count,
 )
 from ...analysis.engine.parallel import check_memory
+from ...analysis.engine.read_target import target_name
 from ...analysis.engine.select import select
 from ...analysis.inputs.outcomes import opened
+from ...analysis.probes.token_scores import POOL_FIRST
 from ...core.errors import ProbestatsError, StoreError, warn
 from ...core.files import PathLike, resolve
 from ...core.progress import progress_bar
 from ...core.schema import Kind, kind_of
+from ...core.text.messages import listing
 from ...stores import open_store
 from ...stores.io.directions import Directions
 from ...stores.io.open_store import CACHE_VARIABLE
-from .activation_steps import Steps, activation_steps
+from .activation_steps import Choice, Steps, activation_steps
 from .causal_steps import causal_steps
-from .knowledge_steps import Choice, chosen_answers, holds_answers, knowledge_steps
+from .knowledge_steps import chosen_answers, holds_answers, knowledge_steps
 from .monitor_steps import Watch, monitor_steps
 from .report_folder import check_folder, write_folder
 
@@ -59,6 +62,9 @@ def analyze(
     output: PathLike,
     *,
     target: str = "label",
+    kind: str | None = None,
+    split: str | None = None,
+    leave_out: str | None = None,
     full: bool = False,
     outcomes: Outcomes = (),
     control: Names = None,
@@ -91,7 +97,13 @@ def analyze(
         The folder to write. It gets ``report.html``, ``results/`` (Zarr), ``tables/`` (CSV and
         LaTeX), ``figures/`` (PDF and SVG) and a methods paragraph.
     target
-        The two-valued column to probe.
+        The column to probe: two classes, more, or numbers.
+    kind
+        "binary", "multiclass" or "continuous", where the target's values leave that open.
+    split
+        A column such as ``is_test``, on whose fixed split the probes are fitted and scored.
+    leave_out
+        A column such as ``topic``, each value of which is also scored by a probe from the others.
     full
         Add the other probing methods, and resample the methods that must be refitted each time.
     outcomes
@@ -138,7 +150,8 @@ def analyze(
     -----
     Activations get `analysis.pca` and a mass-mean `analysis.probe` for each data set, and
     `analysis.transfer`, `analysis.alignment`, `analysis.decompose` and `analysis.cosine` where
-    the data allow them. The other probes are fitted on at most four evenly spaced layers.
+    the data allow them. The other probes are fitted on at most four evenly spaced layers. Many
+    classes, and numbers, get the components, their probes and `analysis.transfer`.
 
     Tokens get a mass-mean probe and its monitor. With ``control``, the monitor's probe and layer
     come from half of the other groups, and are tested on the rest. Without, every row is scored
@@ -176,7 +189,7 @@ def analyze(
             on_threads = workers is None or isinstance(workers, int)
             cache = os.environ.get(CACHE_VARIABLE) or (scratch if on_threads else None)
             main = open_store(store, cache=cache)
-        chosen = Choice(target, full, datasets, layers, n_resamples)
+        chosen = Choice(target, full, datasets, layers, n_resamples, kind, split, leave_out)
         watch = Watch(control, probe, pool, fpr, flag, reverse)
         of_layers, others = _plan(main, outcomes, chosen, watch, common | units)
         results, skipped = _run_steps(
@@ -216,14 +229,14 @@ def _plan(
             "control, probe, pool, fpr, flag and reverse are for a monitor, which needs a store of "
             "statements or conversations from extract()."
         )
+    if has_tokens and (idle := [name for name, given in chosen.design.items() if given]):
+        raise ProbestatsError(f"Tokens are probed without {listing(idle)}. {POOL_FIRST}")
     if has_tokens or watch.is_asked:
         others = monitor_steps(main, chosen, watch, common)
     if main is not None and not (has_tokens or holds_answers(main)):
         sample = select(main, chosen.datasets, chosen.layers, rng=common["rng"], **units)
-        steps = activation_steps(
-            main, sample, chosen.target, chosen.full, chosen.n_resamples, common
-        )
-        if chosen.target == "label":
+        steps = activation_steps(main, sample, chosen, common)
+        if target_name(sample.table, chosen.target) == "label":
             truth = main.isel(statement=sample.activations.rows).sel(layer=sample.layers)
     for name, source in sources.items():
         if name not in answers:

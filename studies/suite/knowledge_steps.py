@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ... import analysis
 from ...analysis.engine.columns import unit_codes
-from ...analysis.engine.options import Layers, Names, as_list
+from ...analysis.engine.options import as_list
 from ...analysis.engine.sample import known_datasets
 from ...analysis.engine.select import datasets_of, known_layers
 from ...core.errors import ProbestatsError, warn
 from ...core.schema import table_of
 from ...core.table import find_column
 from ...core.text.messages import listing
-from .activation_steps import Steps
+from .activation_steps import Choice, Steps
 
 _LEAST_DRAWS = 100
 
@@ -28,20 +28,11 @@ def holds_answers(store: object) -> bool:
     return isinstance(store, xr.Dataset) and {"mode", "job"} <= set(store.attrs)
 
 
-class Choice(NamedTuple):
-    """The options of `analyze` that are about its main store."""
-
-    target: str = "label"
-    full: bool = False
-    datasets: Names = None
-    layers: Layers = None
-    n_resamples: int | None = None
-
-
 def chosen_answers(store: xr.Dataset, chosen: Choice, common: Mapping[str, Any]) -> xr.Dataset:
     """Select from a store of answers, and refuse an option that none of its analyses has."""
     idle = {
         "target": chosen.target != "label",
+        **chosen.design,
         "full": chosen.full,
         "layers": chosen.layers is not None and "layer" not in store.dims,
         "n_resamples": bool(chosen.n_resamples) and store.attrs["mode"] == "p_ik",

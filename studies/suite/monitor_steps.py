@@ -22,8 +22,7 @@ from ...analysis.probes.token_scores import pooling_rule
 from ...core.errors import ProbestatsError
 from ...stores import load_directions
 from ...stores.io.directions import Directions, check_origin
-from .activation_steps import Steps
-from .knowledge_steps import Choice
+from .activation_steps import Choice, Steps
 
 
 class Watch(NamedTuple):

@@ -5,25 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ....core.errors import ProbestatsError, warn
-from ....core.methods import CONTINUOUS
+from ...engine.options import as_seed
 from ...engine.sample import StoreSample
-from ...engine.select import select
+from ...engine.selected_activations import SelectedActivations
 from ...kernels.inference.estimate import Estimate
 from ...kernels.inference.retraining import Retrained
 from ...kernels.inference.scores import Score
+from ...kernels.inference.units import Units
 from ...probes.method import Method
 from ...probes.on_split import SplitFitting
 from ...probes.probe_run import Fitting, ProbeRun
 from ...probes.transfer_plan import TransferPlan
 from ...probes.transfer_sets import TransferSets
 from ..tally import COVERAGE, LEVEL, coverage, joint_range
-from ..target_population import TargetPopulation
+from ..target_population import Drawn, TargetPopulation
 from . import textbook
 from .batch import UNSEEN, Batch, others_mean
 
@@ -34,36 +35,31 @@ _FOLDS, _WHOLE = slice(1, None), slice(1)
 def check_target(batch: Batch, kind: str, method: str) -> None:
     """Cross-validated scores, and the two tests against chance."""
     people, chosen = _population(batch, kind), Method.of(method, kind=kind)
-    for null in [True, False] * batch.trials:
+    for _ in range(batch.trials):
         with _trial(batch):
-            sample = _sample(batch, people, people.rows(batch.rng, null=null))
-            run = _run(Fitting.make(sample, chosen, _PERMUTATIONS))
+            drawn = people.draw(batch.rng)
+            fitting = Fitting.make(_sample(batch, people, drawn), chosen, _PERMUTATIONS)
+            null, run = (_run(fitting, x) for x in (drawn.unrelated, drawn.x))
+            for name in run.layers[0].scores:
+                pvalues = [one.chance_pvalues(name)[0][0] for one in (null, run)]
+                _record_test(batch, f"test of {name}", null.layers[0].scores[name], *pvalues)
+            _record_score_tests(batch, null, run)
             layer, shares = run.layers[0], run.plan.splits.test.mean(axis=1)
-            for name, score in layer.scores.items():
-                tests = {"test": run.chance_pvalues(name)[0][0], "score test": score.pvalue()}
-                for test, pvalue in tests.items():
-                    if null:
-                        rival = textbook.cluster_test(score)
-                        batch.tally.null(f"{test} of {name}", pvalue, cluster_t=rival)
-                    else:
-                        batch.tally.alternative(f"{test} of {name}", pvalue)
-            if not null:
-                _record(batch, layer.scores, people.true_scores(layer.fits, _FOLDS, shares))
+            _record(batch, layer.scores, people.true_scores(layer.fits, _FOLDS, shares))
 
 
 def check_target_layers(batch: Batch, kind: str) -> None:
     """On three layers: the adjusted test, bands, ties, the nested score and paired differences."""
     people, method = _population(batch, kind), Method.of("mass_mean", kind=kind)
-    for null in [True, False] * batch.trials:
+    for _ in range(batch.trials):
         with _trial(batch):
-            sample = _sample(batch, people, people.rows(batch.rng, null=null), len(people.x))
-            run = _run(Fitting.make(sample, method, _PERMUTATIONS * null, nested=not null))
-            lead = run.plan.scorer.tested[0]
-            if null:
-                raw, adjusted = run.chance_pvalues(lead)
-                batch.tally.null("some layer significant", adjusted.min(), raw.min())
-            else:
-                _record_layers(batch, people, run, lead)
+            drawn = people.draw(batch.rng)
+            sample = _sample(batch, people, drawn, n_layers=len(people.x))
+            null = _run(Fitting.make(sample, method, _PERMUTATIONS, nested=False), drawn.unrelated)
+            lead = null.plan.scorer.tested[0]
+            raw, adjusted = null.chance_pvalues(lead)
+            batch.tally.null("some layer significant", adjusted.min(), raw.min())
+            _record_layers(batch, people, _run(Fitting.make(sample, method, 0), drawn.x), lead)
 
 
 def _record_layers(batch: Batch, people: TargetPopulation, run: ProbeRun, lead: str) -> None:
@@ -102,22 +98,17 @@ def _record_layers(batch: Batch, people: TargetPopulation, run: ProbeRun, lead: 
 def check_target_split(batch: Batch, kind: str) -> None:
     """One fitted probe on new groups, as a fixed split and `apply_probe` score it; and two."""
     people, method = _population(batch, kind), Method.of("mass_mean", kind=kind)
-    for null in [True, False] * batch.trials:
+    for _ in range(batch.trials):
         with _trial(batch):
-            sides = people.rows(batch.rng), people.rows(batch.rng, null=null)
-            sample = _sample(batch, people, _joined(*sides, "is_test"), 2 - null)
-            run = _run(SplitFitting.on(sample, method, 0, "is_test"))
-            if null:
-                for name, score in run.layers[0].scores.items():
-                    rival = textbook.cluster_test(score)
-                    batch.tally.null(f"score test of {name}", score.pvalue(), cluster_t=rival)
-                continue
+            train, test = people.draw(batch.rng), people.draw(batch.rng)
+            fitting = SplitFitting.on(_sample(batch, people, train, test, 2), method, 0, "dataset")
+            run = _run(fitting, np.hstack([train.x, test.x]))
+            _record_score_tests(batch, _run(fitting, np.hstack([train.x, test.unrelated])[:1]), run)
             layers = enumerate(run.layers)
             truths = [people.true_scores(one.fits, _WHOLE, np.ones(1), k) for k, one in layers]
             _record(batch, run.layers[0].scores, truths[0])
             for name, first in run.layers[0].scores.items():
-                batch.tally.alternative(f"score test of {name}", first.pvalue())
-                gap = sample.target.difference(first, run.layers[1].scores[name], fitted=False)
+                gap = run.sample.target.difference(first, run.layers[1].scores[name], fitted=False)
                 truth, floor = truths[0][name] - truths[1][name], 2 * UNSEEN * first.resolution
                 batch.tally.interval(f"{name} difference", gap.tested(LEVEL), truth, floor=floor)
 
@@ -126,23 +117,22 @@ def check_target_transfer(batch: Batch, kind: str) -> None:
     """The expected score on a topic that was left out, and its test under two nulls."""
     people, method = _population(batch, kind), Method.of("mass_mean", kind=kind)
     other = replace(people.other or people, n_groups=people.n_groups)
-    nulls = ("random training labels", "random test labels")
     cells: list[Retrained] = []
     truths: list[dict[str, float]] = []
-    for case in [*nulls, "real"] * batch.trials:
+    for _ in range(batch.trials):
         with _trial(batch):
-            trained = people.rows(batch.rng, null=case == nulls[0])
-            table = _joined(trained, other.rows(batch.rng, null=case == nulls[1]), "is_other")
-            sample = _sample(batch, people, table.assign(dataset=table["is_other"].astype(str)))
-            sets = TransferSets.of_datasets(sample, "False", "True")
-            layer = TransferPlan.make(sample, method, sets).run_layer(sample.activations.load(0))
-            cell = layer.scores[0][0]
-            if case in nulls:
-                batch.tally.null(case, cell.pvalue)
-                continue
-            batch.tally.alternative(nulls[0], cell.pvalue)
-            cells.append(cell)
-            truths.append(other.true_scores(layer.fits[0], _WHOLE, np.ones(1)))
+            train, test = people.draw(batch.rng), other.draw(batch.rng)
+            sample = _sample(batch, people, train, test)
+            plan = TransferPlan.make(
+                sample, method, TransferSets.of_datasets(sample, "train", "test")
+            )
+            cases = (train.x, test.x), (train.unrelated, test.x), (train.x, test.unrelated)
+            real, *nulls = (plan.run_layer(np.vstack([a[0], b[0]], dtype=float)) for a, b in cases)
+            for side, null in zip(("training", "test"), nulls, strict=True):
+                batch.tally.null(f"random {side} labels", null.scores[0][0].pvalue)
+            batch.tally.alternative("random training labels", real.scores[0][0].pvalue)
+            cells.append(real.scores[0][0])
+            truths.append(other.true_scores(real.fits[0], _WHOLE, np.ones(1)))
     for name in truths[0] if len(truths) > 1 else ():
         expected = others_mean(np.array([truth[name] for truth in truths]))
         for cell, truth in zip(cells, expected, strict=True):
@@ -165,27 +155,46 @@ def _trial(batch: Batch) -> Iterator[None]:
         warn(str(refusal))
 
 
-def _joined(first: pd.DataFrame, second: pd.DataFrame, name: str) -> pd.DataFrame:
-    """Stack two drawn tables with their groups apart, and mark the second in a column."""
-    second = second.assign(group=second["group"] + len(first), **{name: True})
-    return pd.concat([first.assign(**{name: False}), second], ignore_index=True)
-
-
 def _sample(
-    batch: Batch, people: TargetPopulation, table: pd.DataFrame, n_layers: int = 1
+    batch: Batch,
+    people: TargetPopulation,
+    train: Drawn,
+    test: Drawn | None = None,
+    n_layers: int = 1,
 ) -> StoreSample:
-    if (
-        people.kind != CONTINUOUS
-        and np.bincount(table["value"]).astype(bool).sum() <= people.y.max()
-    ):
-        raise ProbestatsError("The sample lacks a class.")
-    choose = partial(select, groups=batch.groups, rng=batch.rng, target="value", kind=people.kind)
-    return choose(people.store(table, n_layers))
+    """Return the sample that `select` would make of drawn rows, in the data sets of their names."""
+    parts = {"train": train} | ({} if test is None else {"test": test})
+    table = pd.concat(
+        [
+            pd.DataFrame({"dataset": name, "value": own.y, "group": own.group})
+            for name, own in parts.items()
+        ],
+        ignore_index=True,
+    )
+    rows = table.index.to_numpy()
+    units = Units(table.groupby(["dataset", "group"]).ngroup().to_numpy() if batch.groups else rows)
+    # The trials hand each layer over themselves, so nothing is read.
+    unread = SelectedActivations(xr.Dataset(), rows, [""] * len(rows), list(range(n_layers)))
+    target, seed = people.target(table["value"].to_numpy()), as_seed(batch.rng)
+    return StoreSample(table, units, "group", "group", LEVEL, {}, seed, target, [], unread, None)
 
 
-def _run(fitting: Fitting) -> ProbeRun:
-    sample = fitting.sample
-    return fitting.run([fitting.layer(sample.activations.load(layer)) for layer in sample.layers])
+def _run(fitting: Fitting, x: np.ndarray) -> ProbeRun:
+    """Fit the sample's layers of (layer, row, feature) activations."""
+    return fitting.run(
+        [fitting.layer(own.astype(float)) for own in x[: len(fitting.sample.layers)]]
+    )
+
+
+def _record_score_tests(batch: Batch, null: ProbeRun, run: ProbeRun) -> None:
+    for name, score in null.layers[0].scores.items():
+        pvalues = score.pvalue(), run.layers[0].scores[name].pvalue()
+        _record_test(batch, f"score test of {name}", score, *pvalues)
+
+
+def _record_test(batch: Batch, name: str, by_chance: Score, null: float, real: float) -> None:
+    batch.tally.null(name, null, cluster_t=textbook.cluster_test(by_chance))
+    batch.tally.alternative(name, real)
 
 
 def _record(

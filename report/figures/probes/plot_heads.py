@@ -7,7 +7,7 @@ import xarray as xr
 
 from ....core.errors import ProbestatsError
 from ....core.result import check_result
-from ...display_names import name_of
+from ...display_names import chance, lead_metric, name_of, shown_metric
 from ...sections.selection import passes
 from .. import mpl
 from ..style import axes, documented, pick
@@ -27,7 +27,8 @@ def plot_heads(
     result
         A result of `analysis.probe` on a store of heads.
     metric
-        The score to draw: ``"accuracy"``, ``"balanced_accuracy"`` or ``"auroc"``.
+        The score to draw: ``"accuracy"``, ``"balanced_accuracy"`` or ``"auroc"``. Other kinds
+        of target have their own, and their leading one takes the place of the AUROC.
     {ax}
 
     Examples
@@ -43,15 +44,21 @@ def plot_heads(
     if "head" not in check_result(result, "probe").coords:
         raise ProbestatsError("This probe has no heads. Fit it to a store of site='heads'.")
     result = result.expand_dims([dim for dim in ("layer", "head") if dim not in result.dims])
+    metric, lead = shown_metric(result, metric), lead_metric(result)
     scores = pick(result, metric=metric).transpose("head", "layer", ...)
     ax = axes(ax)
     image = ax.imshow(
-        scores["estimate"], vmin=0.5, vmax=1, cmap="Blues", origin="lower", aspect="auto"
+        scores["estimate"],
+        vmin=float(np.max(chance(scores))),
+        vmax=1,
+        cmap="Blues",
+        origin="lower",
+        aspect="auto",
     )
     ax.figure.colorbar(image, ax=ax, label=f"held-out {name_of(metric)}", extend="min")
     marks = {"o": (scores["tied_for_best"].to_numpy(), 7.0, "none")}
-    if "auroc" in result["metric"]:
-        aurocs = pick(result, metric="auroc").transpose("head", "layer", ...)
+    if lead in result["metric"]:
+        aurocs = pick(result, metric=lead).transpose("head", "layer", ...)
         marks["."] = (passes(aurocs), 2.5, "C1")
     scale = min(1.0, 20 / scores.sizes["head"], 45 / scores.sizes["layer"])
     for marker, (marked, size, fill) in marks.items():

@@ -7,10 +7,11 @@ import xarray as xr
 
 from ....core.errors import ProbestatsError
 from ....core.result import check_result
-from ...display_names import method_of, name_of
+from ...display_names import chance, method_of, name_of, shown_metric
 from .. import mpl
 from ..style import axes, curve, documented, pick, plain, reference, small_legend
 
+_LOWEST = -1.0
 _BASELINES = {"text": ("words alone", ":"), "logprob": ("log-probability alone", "--")}
 
 
@@ -32,7 +33,8 @@ def plot_probe(
     result
         A result of `analysis.probe`.
     metric
-        The score to draw: ``"accuracy"``, ``"balanced_accuracy"`` or ``"auroc"``.
+        The score to draw: ``"accuracy"``, ``"balanced_accuracy"`` or ``"auroc"``. For a continuous
+        target ``"r2"``, which is then the default, or ``"spearman"``.
     label
         The curve's name in the legend. By default, the probing method.
     {ax}
@@ -47,7 +49,8 @@ def plot_probe(
     'held-out AUROC'
     >>> ax.figure.savefig("probe.pdf")
     """
-    scores = pick(check_result(result, "probe"), metric=metric)
+    metric = shown_metric(check_result(result, "probe"), metric)
+    scores = pick(result, metric=metric)
     if "head" in scores.dims:
         raise ProbestatsError("This probe has heads. Draw it with plot_heads, or select one head.")
     ax = axes(ax)
@@ -59,8 +62,10 @@ def plot_probe(
         if f"{key}_baseline_estimate" in scores and text not in drawn:
             value = scores[f"{key}_baseline_estimate"].item()
             ax.axhline(value, color="#333333", linestyle=dashes, linewidth=1.1, label=text)
-    reference(ax, 0.5)
-    low = min(0.33, ax.get_ylim()[0], float(scores["band_low"].min()) - 0.02)
+    reference(ax, null := float(np.max(chance(scores))))
+    low = min(null - 0.17, ax.get_ylim()[0], float(scores["band_low"].min()) - 0.02)
+    # R² has no lower limit, and a layer far below 0 would flatten all the others.
+    low = max(low, _LOWEST)
     ax.set(ylim=(low, 1.01), ylabel=f"held-out {name_of(metric)}")
     small_legend(ax, loc="lower right", ncols=2)
     return ax

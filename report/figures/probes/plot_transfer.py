@@ -8,7 +8,7 @@ import xarray as xr
 from ....core.errors import warn
 from ....core.result import check_result
 from ....core.text.messages import listing
-from ...display_names import level, name_of
+from ...display_names import chance, level, name_of, shown_metric
 from .. import mpl
 from ..style import axes, documented, middle_layer, pick, plain
 
@@ -26,7 +26,8 @@ def plot_transfer(
 ) -> mpl.Axes:
     """Draw one layer's scores as a matrix, with a row per training set and a column per test set.
 
-    Each cell gives its score and its interval. Blue is above 0.5, and red below.
+    Each cell gives its score and its interval. Blue is above chance, and red below. With
+    ``leave_out`` there is one row.
 
     Parameters
     ----------
@@ -34,7 +35,8 @@ def plot_transfer(
         A result of `analysis.transfer`.
     {layer}
     metric
-        The score to draw: ``"accuracy"``, ``"balanced_accuracy"`` or ``"auroc"``.
+        The score to draw: ``"accuracy"``, ``"balanced_accuracy"`` or ``"auroc"``. For a continuous
+        target ``"r2"``, which is then the default, or ``"spearman"``.
     few_shot
         A result of `analysis.few_shot`, which adds the model's own answers as a last row.
     {ax}
@@ -48,8 +50,14 @@ def plot_transfer(
     >>> [label.get_text() for label in ax.get_xticklabels()]
     ['cities', 'neg_cities']
     """
+    from matplotlib.colors import TwoSlopeNorm
+
     layer = middle_layer(check_result(result, "transfer")) if layer is None else layer
-    scores = pick(result, layer=layer, metric=metric)[_SHOWN].reset_coords(drop=True)
+    metric = shown_metric(result, metric)
+    cells = pick(result, layer=layer, metric=metric)
+    scores, null = cells[_SHOWN].reset_coords(drop=True), float(np.mean(chance(cells)))
+    if "leave_out" in result.attrs["parameters"]:
+        scores = scores.expand_dims(train=["all the others"])
     ax = axes(ax)
     if few_shot is not None:
         answers = pick(check_result(few_shot, "few_shot"), metric=metric)[_SHOWN]
@@ -61,12 +69,13 @@ def plot_transfer(
         row = answers.reset_coords(drop=True).reindex(test=scores["test"])
         scores = xr.concat([scores, row.expand_dims(train=["the model, few-shot"])], "train")
     values, *bounds = (scores[name].transpose("train", "test").to_numpy() for name in _SHOWN)
-    image = ax.imshow(values, cmap="RdBu", vmin=0, vmax=1, aspect="auto")
+    shade = TwoSlopeNorm(null, 0 if null else -1, 1)
+    image = ax.imshow(values, cmap="RdBu", norm=shade, aspect="auto")
     for cell, value in np.ndenumerate(values):
         if np.isnan(value):
             continue
         low, high = (f"{bound[cell]:.2f}".removeprefix("0") for bound in bounds)
-        colour = "white" if abs(value - 0.5) > 0.3 else "black"
+        colour = "white" if abs(shade(value) - 0.5) > 0.3 else "black"
         for text, size, side in ((f"{value:.2f}", 10, "bottom"), (f"[{low}, {high}]", 7, "top")):
             ax.text(cell[1], cell[0], text, ha="center", va=side, fontsize=size, color=colour)
     tests, trains = ([plain(name) for name in scores[dim].to_numpy()] for dim in ("test", "train"))

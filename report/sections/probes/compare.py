@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from ...display_names import method_of, subject
+from ...display_names import lead_metric, method_of, name_of, subject
 from ..context import Context
 from ..differences import POINTWISE, difference
 from ..record import Finding, Record, each
@@ -16,9 +16,10 @@ def _findings(result: xr.Dataset, context: Context) -> list[Finding]:
     names = [method_of({"parameters": parameters}) for parameters in applied]
     if sides[0]["model"] != sides[1]["model"]:
         names = [f"{name} on {side['model']}" for name, side in zip(names, sides, strict=True)]
+    metric = lead_metric(result)
     sentence = (
-        f"On {subject(result)}, the AUROC of the first probe ({names[0]}) "
-        f"minus that of the second ({names[1]}) {difference(result, 'auroc')}."
+        f"On {subject(result)}, the {name_of(metric)} of the first probe ({names[0]}) "
+        f"minus that of the second ({names[1]}) {difference(result, metric)}."
     )
     return [Finding(sentence, limits([result], POINTWISE))]
 

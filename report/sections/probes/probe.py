@@ -159,7 +159,8 @@ def _shortcuts(results: list[xr.Dataset]) -> Iterator[str]:
             metric = name_of(lead_metric(best))
             score = f"{bounded(best, names)} on {datasets_of(best)}"
             more = f", and beat chance on {len(above) - 1} more" * (len(above) > 1)
-            yield f"{words} reached {'an' if metric[0].isupper() else 'a'} {metric} of {score}{more}."
+            article = "an" if metric[0].isupper() else "a"
+            yield f"{words} reached {article} {metric} of {score}{more}."
 
 
 def _metric(result: xr.Dataset, results: list[xr.Dataset]) -> str:

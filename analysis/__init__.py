@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .geometry.cosine import cosine
     from .geometry.decompose import decompose
     from .geometry.pca import pca
+    from .geometry.similarity import similarity
     from .knowledge.calibration import calibration
     from .knowledge.compare_predictors import compare_predictors
     from .knowledge.context_effects import context_effects
@@ -61,6 +62,7 @@ __all__ = [
     "power",
     "probe",
     "self_knowledge",
+    "similarity",
     "simulate",
     "summary",
     "transfer",

@@ -121,7 +121,7 @@ def cosine_plan(
             "Leave it out, or add data sets in which it differs."
         )
     values = (values - values.mean(axis=0)) / values.std(axis=0)
-    blocks, intercepts = _intercepts(sample, values, names)
+    blocks, intercepts = choose_intercepts(sample, values, names)
     centred = centre_within(values, blocks)
     for number, name in enumerate(names):
         own, others = centred[:, number], np.delete(centred, number, axis=1)
@@ -141,7 +141,7 @@ def cosine_plan(
     return AnglePlan(sample, values, blocks, pairs, whiten=whiten), intercepts
 
 
-def _intercepts(
+def choose_intercepts(
     sample: StoreSample, values: np.ndarray, names: list[str]
 ) -> tuple[np.ndarray, str]:
     """Give each data set an intercept, unless that would absorb a column such as ``negated``."""

@@ -7,14 +7,20 @@ groups and subtracted. A jackknife over blocks of groups then gives the uncertai
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ..linalg.out_of_core import Matrix, strips
+from ..linalg.held_rows import RowHolder, side_by_side
+from ..linalg.out_of_core import Matrix, Strips, strips
 from .resampling import jackknife
 from .units import Units
+
+#: The clusters whose scores, in all layers, are multiplied at once.
+_CLUSTERS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -130,11 +136,7 @@ class JointDesign:
         meat = (meat + self._whole @ noise).reshape(-1, size, size)
         refitted, bread = directions - shifts, self._inverses[:, :size, :size]
         inner = refitted @ refitted.transpose(0, 2, 1) - bread @ meat @ bread
-        errors = shifts[1:].reshape(-1, x.shape[1])
-        gram = (errors @ errors.T).reshape(len(shifts) - 1, size, -1, size)
-        first, second = np.triu_indices(len(gram), 1)
-        crossings = gram[first, :, second] + gram[second, :, first]
-        return InnerProducts(inner, (1 - 1 / len(gram)) * (crossings - crossings.mean(axis=0)))
+        return InnerProducts(inner, _crossings(shifts[1:]))
 
     def _score_weights(
         self, members: sparse.csr_array, gram: np.ndarray
@@ -161,6 +163,68 @@ class JointDesign:
             (weights[entry, column], (place, row[entry])), shape=(n_clusters * n_slots, len(white))
         )
         return matrix, np.argsort(~touched, axis=1, kind="stable")[:, :n_slots]
+
+
+class LayerDirection(NamedTuple):
+    """What `AcrossLayers` keeps of one layer."""
+
+    #: (replicate, feature); the full sample's is first.
+    refitted: np.ndarray
+    #: Each cluster's share of the direction's error.
+    scores: Strips
+
+
+class AcrossLayers(JointDesign):
+    """The direction of one column in several layers of one width, on the same rows.
+
+    A statement that is odd in one layer is odd in the next, so the directions' errors are alike.
+    Their covariance is taken off each inner product, as it is for two columns in one layer.
+    """
+
+    def __init__(
+        self, column: np.ndarray, blocks: np.ndarray, units: Units, rng: np.random.Generator
+    ) -> None:
+        super().__init__(column[:, None], blocks, units, rng)
+        replicates = np.arange(len(self._kept))[:, None]
+        cut = [(replicates == number) * part.signs for number, part in self._cut.items()]
+        #: (replicate, cluster): how each replicate adds up the products of scores.
+        self._sums = np.hstack([self._whole * self._clusters.signs, *cut])
+        self._sums *= self._inverses[:, :1, 0] ** 2
+        parts = (self._clusters, *self._cut.values())
+        self._scoring = sparse.vstack([part.weights for part in parts], format="csr")
+        self.n_clusters: int = self._scoring.shape[0]
+
+    def fit(self, x: Matrix, on_disk: bool) -> LayerDirection:
+        """Fit one layer."""
+        refitted = np.empty((len(self._kept), x.shape[1]))
+
+        def scores(features: slice, strip: np.ndarray) -> np.ndarray:
+            residuals = self.residuals(strip)
+            shifts = np.vstack([moves @ residuals[rows] for rows, moves in self._lost])
+            refitted[:, features] = self.directions(strip) - shifts
+            return np.asarray(self._scoring @ residuals)
+
+        holder = RowHolder(self.n_clusters, _CLUSTERS_AT_ONCE, on_disk)
+        held = holder.hold((scores(*strip) for strip in strips(x)), x.shape[1])
+        return LayerDirection(refitted, held)
+
+    def between(self, layers: Sequence[LayerDirection]) -> InnerProducts:
+        """Return the debiased inner products, with each layer where a column would be."""
+        refitted = np.stack([layer.refitted for layer in layers], axis=1)
+        inner = refitted @ refitted.transpose(0, 2, 1)
+        for clusters, scores in side_by_side([layer.scores for layer in layers]):
+            inner -= np.tensordot(self._sums[:, clusters], scores @ scores.transpose(0, 2, 1), 1)
+        return InnerProducts(inner, _crossings(refitted[0] - refitted[1:]))
+
+
+def _crossings(shifts: np.ndarray) -> np.ndarray:
+    """Return `InnerProducts.crossings` from the (block, column, feature) errors of directions."""
+    n_blocks, size, width = shifts.shape
+    errors = shifts.reshape(-1, width)
+    gram = (errors @ errors.T).reshape(n_blocks, size, -1, size)
+    first, second = np.triu_indices(n_blocks, 1)
+    crossings = gram[first, :, second] + gram[second, :, first]
+    return np.asarray((1 - 1 / n_blocks) * (crossings - crossings.mean(axis=0)))
 
 
 def centre_within(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:

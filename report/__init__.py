@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from .._lazy import lazy_names
 
 if TYPE_CHECKING:
+    from .export.table import table
     from .figures.causal.plot_dose_response import plot_dose_response
     from .figures.causal.plot_effects import plot_effects
     from .figures.causal.plot_patching import plot_patching
@@ -12,9 +13,11 @@ if TYPE_CHECKING:
     from .figures.geometry.plot_cosine import plot_cosine
     from .figures.geometry.plot_decomposition import plot_decomposition
     from .figures.geometry.plot_pca import plot_pca
+    from .figures.geometry.plot_similarity import plot_similarity
     from .figures.knowledge.plot_p_ik import plot_p_ik
     from .figures.knowledge.plot_reliability import plot_reliability
     from .figures.knowledge.plot_risk_coverage import plot_risk_coverage
+    from .figures.plot_forest import plot_forest
     from .figures.probes.plot_heads import plot_heads
     from .figures.probes.plot_probe import plot_probe
     from .figures.probes.plot_roc import plot_roc
@@ -29,6 +32,7 @@ __all__ = [
     "plot_decomposition",
     "plot_dose_response",
     "plot_effects",
+    "plot_forest",
     "plot_heads",
     "plot_p_ik",
     "plot_patching",
@@ -37,6 +41,8 @@ __all__ = [
     "plot_reliability",
     "plot_risk_coverage",
     "plot_roc",
+    "plot_similarity",
     "plot_transfer",
+    "table",
     "write",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,7 @@ class SecondSample(StoreSample):
             ) from None
         in_store = np.argsort(rows)
         table = first.table.iloc[in_store].reset_index(drop=True)
-        own = {
+        own: dict[str, Any] = {
             "table": table,
             "units": first.units.subset(in_store),
             "labels": None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,9 @@ from ..engine.sample import StoreSample, known_datasets
 from ..engine.select import as_store, datasets_of, select
 from ..engine.target import Target
 from ..kernels.inference.debiased_products import AcrossLayers
+from ..kernels.inference.estimate import Estimate
 from ..kernels.inference.multiplicity import holm
 from ..kernels.linalg.out_of_core import Matrix, transformed
-from .angles import FIELLER, cosine_values
 from .cosine import choose_intercepts
 from .layer_pairs import HeldLayer, PairPlan
 from .shared_rows import SecondSample, matching_rows
@@ -117,7 +118,7 @@ def similarity(
             "number of threads as workers=."
         )
     stores = as_store(first), as_store(first if second is None else second)
-    shared, rows, notes = stores[0], np.arange(stores[0].sizes["statement"]), []
+    shared, rows, notes = stores[0], np.arange(stores[0].sizes["statement"]), list[str]()
     if second is not None:
         shared, rows, notes = _shared_statements(*stores, datasets)
         datasets = None
@@ -139,10 +140,12 @@ def similarity(
     if has_direction:
         metrics |= _cosine_metrics(plan, held, sides, places, is_same)
     parameters: dict[str, Any] = {} if target is None else {"target": target}
+    provenance = sample.provenance(**parameters)
     if second is not None:
-        parameters["second"] = _origin(other)
+        origin = {"second": other.provenance().attributes}
+        provenance = replace(provenance, attributes={**provenance.attributes, **origin})
     dims = {"layer_a": sample.layers, "layer_b": other.layers}
-    return make_result("similarity", metrics, dims, sample.provenance(**parameters))
+    return make_result("similarity", metrics, dims, provenance)
 
 
 def direction_of(sample: StoreSample, target: str) -> AcrossLayers:
@@ -189,7 +192,9 @@ def _shared_statements(
             "left out."
         )
     if unused and datasets is None:
-        notes.append(f"{unused} statements of the second store are not in the first and were left out.")
+        notes.append(
+            f"{unused} statements of the second store are not in the first and were left out."
+        )
     if matched.sum() < first.sizes["statement"]:
         first = first.isel(statement=table.index[matched].to_numpy())
     return first, rows[matched], notes
@@ -254,10 +259,9 @@ def _cka_metrics(
             "the activations are the same in all groups, or in all but one, so there is nothing "
             "to compare and the result is NaN.",
         )
-    values = dict(zip(("estimate", "ci_low", "ci_high"), ckas.debiased, strict=False))
     return {
         "cka": Metric(
-            _exact_where(is_same, {name: matrix[cells] for name, matrix in values.items()}),
+            _exact_where(is_same, _bounded(ckas.debiased, cells)),
             "the linear CKA in the population of statements",
             _JACKKNIFE,
             null_value=0,
@@ -276,24 +280,24 @@ def _cosine_metrics(
     places: Sequence[np.ndarray],
     is_same: np.ndarray,
 ) -> dict[str, Metric]:
-    inner = plan.inner_products(held)
-    cosines = [[plan.cosine(inner, a, b) for b in places[1]] for a in places[0]]
+    cosines, cells = plan.cosines(held), np.ix_(*places)
+    identified = ~np.isnan(cosines.error)
     for side, own in zip(sides, places, strict=False):
         side.caution_about_layers(
-            [plan.cosine(inner, layer, layer).ratio is None for layer in own],
+            ~identified[own, own],
             "the target's direction cannot be told from zero, so its cosines have the interval "
             "[-1, 1].",
             quiet=True,
         )
-    pvalue = np.where(is_same, np.nan, [[one.pvalue_nonzero() for one in row] for row in cosines])
-    values = cosine_values(cosines)
-    values = _exact_where(is_same & values["identified"], values)
+    pvalue = np.where(is_same, np.nan, cosines.pvalue[cells])
+    values = _exact_where(is_same & identified[cells], _bounded(cosines, cells))
+    values["identified"] = identified[cells]
     values |= {"pvalue": pvalue, "pvalue_adjusted": _holm_over_pairs(pvalue, len(sides) == 1)}
     return {
         "cosine": Metric(
             values,
             "the cosine between the target's true directions",
-            FIELLER,
+            _JACKKNIFE,
             "the cosine is 0 (Holm over pairs of layers)",
             null_value=0,
         ),
@@ -303,6 +307,10 @@ def _cosine_metrics(
             null_value=0,
         ),
     }
+
+
+def _bounded(pairs: Estimate, cells: tuple[np.ndarray, ...]) -> dict[str, Any]:
+    return {"estimate": pairs.value[cells], "ci_low": pairs.low[cells], "ci_high": pairs.high[cells]}
 
 
 def _exact_where(is_same: np.ndarray, values: dict[str, Any]) -> dict[str, Any]:
@@ -317,9 +325,3 @@ def _holm_over_pairs(pvalue: np.ndarray, is_symmetric: bool) -> np.ndarray:
         return holm(pvalue)
     upper = holm(np.where(np.tri(len(pvalue), dtype=bool), np.nan, pvalue))
     return np.asarray(np.fmin(upper, upper.T))
-
-
-def _origin(other: StoreSample) -> dict[str, Any]:
-    """Return what a result records of the second store."""
-    attributes = other.provenance().attributes
-    return {key: value for key, value in attributes.items() if key not in ("datasets", "seed")}

@@ -1,9 +1,9 @@
 """Commands on the directions in activations, and the angles between them."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from .. import options as o
 from ..bundles import Computing, Selection
@@ -57,6 +57,29 @@ def alignment(
     store: o.Store, angles: Angles, selection: Selection, computing: Computing, outputs: Outputs
 ) -> None:
     """The cosine between the directions of data sets."""
+
+
+@family.analysis
+def similarity(
+    first: o.Store,
+    second: Annotated[
+        str | None, Argument(help="Another store. By default the first.", metavar="[SECOND]")
+    ] = None,
+    *,
+    target: Annotated[
+        str | None, o.column("Also compare the direction of this column of two values or numbers.")
+    ] = None,
+    selection: Selection,
+    second_layers: Annotated[Any, o.parsed("Those of SECOND. By default as --layers.")] = None,
+    rng: o.Seed = 0,
+    workers: o.Workers = None,
+    memory: Annotated[
+        float | None,
+        Option(help="Memory for activations; the rest waits on disk. By default 2.", metavar="GB"),
+    ] = None,
+    outputs: Outputs,
+) -> None:
+    """How alike all layers of one store are, or those of two: CKA, and a target's cosine."""
 
 
 @family.analysis

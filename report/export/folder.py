@@ -21,7 +21,6 @@ from . import latex, tables
 
 _INDEX = "contents.csv"
 _OWN_FILE = re.compile(r"figures/\w+\.(pdf|svg)|tables/\w+\.(csv|tex)", re.ASCII)
-_ROWS_ON_A_PAGE = 40
 
 
 def files(
@@ -52,7 +51,7 @@ def files(
         frame, title = overviews[name]
         listed.append((stem, frame, frame, title))
     for stem, whole, brief, caption in listed:
-        typeset = latex.table(*tables.grid(brief), long=len(brief) > _ROWS_ON_A_PAGE)
+        typeset = latex.table(*tables.grid(brief), long=len(brief) > latex.LINES_ON_A_PAGE)
         made[f"tables/{stem}.csv"] = tables.render(whole, "csv").encode(), caption
         made[f"tables/{stem}.tex"] = typeset.encode(), caption
     index = pd.DataFrame({"file": list(made), "caption": [text for _, text in made.values()]})

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+LINES_ON_A_PAGE = 40
 _ACCENTS = dict(
     zip(
         "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327",
@@ -32,16 +33,20 @@ def text(words: str) -> str:
 
 def table(rows: Sequence[Sequence[str]], numeric: Sequence[bool], *, long: bool = False) -> str:
     """Lay out a header and rows with booktabs; a ``long`` table runs over pages (longtable)."""
-    header, *body = (
-        " & ".join(
+    escaped = [
+        [
             "$-$" + text(cell[1:]) if is_number and cell.startswith("-") else text(cell)
             for cell, is_number in zip(row, numeric, strict=True)
-        )
-        + r" \\"
+        ]
         for row in rows
-    )
+    ]
+    return ruled(escaped, "".join("r" if is_number else "l" for is_number in numeric), long=long)
+
+
+def ruled(rows: Sequence[Sequence[str]], columns: str, *, long: bool) -> str:
+    """Put rules around a header and rows that are LaTeX already, aligned as ``columns`` says."""
+    header, *body = (" & ".join(row) + r" \\" for row in rows)
     kind = "longtable" if long else "tabular"
-    columns = "".join("r" if is_number else "l" for is_number in numeric)
     lines = [
         rf"\begin{{{kind}}}{{{columns}}}",
         *(r"\toprule", header, r"\midrule"),

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from .style import COLOURS, GREY, axes, interval_row, plain
 
@@ -61,12 +63,29 @@ def small_multiples(panels: Sequence[Panel], caption: str) -> Picture:
 def forests(views: Sequence[tuple[Cells, str, float]], caption: str) -> Picture:
     """Draw a forest plot for each view: its cells, the label of its axis, and its null value."""
     height = 0.9 + 0.3 * len(views[0][0])
-    return picture([partial(_forest, *view) for view in views], caption, 2, (5.6, height))
+    return picture([partial(forest, *view) for view in views], caption, 2, (5.6, height))
 
 
-def _forest(cells: Cells, label: str, null: float, ax: Axes) -> None:
-    axes(ax).axvline(null, color=GREY, linewidth=0.8, zorder=0)
+def forest(cells: Cells, label: str, null: ArrayLike, ax: Axes, hollow: ArrayLike = False) -> None:
+    """Draw a row for each cell. ``null`` and ``hollow`` are for all rows, or for each."""
+    rows = np.arange(len(cells))
+    nulls, hollow = np.broadcast_to(null, len(cells)), np.broadcast_to(hollow, len(cells))
+    axes(ax).vlines(nulls, rows - 0.5, rows + 0.5, color=GREY, linewidth=0.8, zorder=0)
     for row, (_, cell) in enumerate(cells):
-        interval_row(ax, row, cell, COLOURS[0])
-    ax.set_yticks(range(len(cells)), [plain(name, 48) for name, _ in cells])
-    ax.set(ylim=(len(cells) - 0.5, -0.5), xlabel=plain(label))
+        interval_row(ax, row, cell, COLOURS[0], hollow=bool(hollow[row]))
+    ax.set_yticks(rows, [plain(name, 56) for name, _ in cells])
+    ax.set(ylim=(len(cells) - 0.5, -0.5), xlabel=plain(label, 60))
+    _draw_unbounded(ax, cells)
+
+
+def _draw_unbounded(ax: Axes, cells: Cells) -> None:
+    """Run each interval that has an infinite bound to the edge of the axes, with an arrow."""
+    bounds = np.array([[cell[name].item() for name in ("ci_low", "ci_high")] for _, cell in cells])
+    if not np.isinf(bounds).any():
+        return
+    ax.update_datalim([(bound, 0) for bound in bounds[np.isfinite(bounds)]])
+    ax.autoscale_view(scaley=False)
+    edges = ax.set_xlim(ax.get_xlim())
+    for row, side in np.argwhere(np.isinf(bounds)):
+        ax.hlines(row, *np.clip(bounds[row], *edges), color=COLOURS[0], linewidth=2)
+        ax.plot(edges[side], row, "<>"[side], color=COLOURS[0], clip_on=False)

@@ -114,10 +114,13 @@ def curve(
     return colour
 
 
-def interval_row(ax: Axes, row: int, cell: xr.Dataset, colour: str) -> None:
+def interval_row(
+    ax: Axes, row: int, cell: xr.Dataset, colour: str, *, hollow: bool = False
+) -> None:
     """Draw an estimate with its interval as one row of a forest plot."""
     ax.hlines(row, cell["ci_low"].item(), cell["ci_high"].item(), color=colour, linewidth=2)
-    ax.plot(cell["estimate"].item(), row, "o", color=colour, markersize=5)
+    fill = "white" if hollow else colour
+    ax.plot(cell["estimate"].item(), row, "o", color=colour, markersize=5, markerfacecolor=fill)
 
 
 def small_legend(ax: Axes, **options: Any) -> None:

@@ -19,6 +19,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -45,6 +46,10 @@ class Hsic:
     replicates: np.ndarray
     #: The plug-in sum, which includes related rows and each row with itself.
     plug_in: np.ndarray
+    #: The variance that the whole sample's sum would have if the two layers were unrelated.
+    chance: np.ndarray
+    #: For each layer, how many directions of equal variance it is worth: (tr C)² / tr C².
+    ranks: np.ndarray
 
 
 class HsicPlan:
@@ -55,6 +60,7 @@ class HsicPlan:
         n_batches = n_batches or math.ceil(min((n_rows / WHOLE_ROWS) ** 2, n_rows / _LEAST_BATCH))
         self.batch_rows = math.ceil(n_rows / n_batches)
         self._order = rng.permutation(n_rows) if n_batches > 1 else np.arange(n_rows)
+        self._whole = _Batch(units) if n_batches == 1 else None
         n_replicates = min(units.n_units, _MOST_REPLICATES)
         replicate = rng.permutation(units.n_units) % n_replicates
         joined = sparse.csr_array((np.ones(units.n_units), (replicate, np.arange(units.n_units))))
@@ -69,29 +75,33 @@ class HsicPlan:
     def sums(self, layers: Sequence[Strips], on_disk: bool) -> Hsic:
         """Compare all held layers. Their Gram matrices can be kept ``on_disk`` too."""
         size, n_rows = len(layers), self._units.n_rows
-        total, weighted, plug_in, own = np.zeros((4, size, size))
+        total, weighted, plug_in, own, chance = np.zeros((5, size, size))
         lost, n_pairs = np.zeros((self._left_out.shape[1], size, size)), 0
+        traces = np.zeros(size)
         for cut in layers[0].cuts:
             rows = self._order[cut]
-            batch = _Batch(self._units.subset(rows))
+            batch = self._whole or _Batch(self._units.subset(rows))
             tile = RowHolder(len(rows), max(_TILE_CELLS // (size * len(rows)), 1), on_disk)
             grams, offsets, squares = zip(
                 *(batch.gram(layer.read(cut).T, tile) for layer in layers), strict=True
             )
             own += np.array(squares) @ np.array(squares).T
+            traces += np.sum(squares, axis=1)
             n_pairs += len(rows) * (len(rows) - 1)
             left_out = self._left_out[rows[batch.rows]]
-            for part, plain, centred, leaving in batch.products(grams, np.array(offsets)):
-                plug_in += plain
-                total += centred
-                weighted += leaving.sum(axis=0)
-                for row, replicate in zip(*_entries(left_out, part), strict=True):
-                    lost[replicate] += leaving[row]
+            for part in batch.products(grams, np.array(offsets)):
+                plug_in += part.plain
+                total += part.centred
+                chance += part.chance
+                weighted += part.leaving.sum(axis=0)
+                for row, replicate in zip(*_entries(left_out, part.rows), strict=True):
+                    lost[replicate] += part.leaving[row]
         # A group takes its pairs with it, in both orders. The last term keeps the replicates' mean.
         shares = self._left_out.sum(axis=0)[:, None, None] / n_rows
         replicates = total - 2 * lost + 2 * shares * (weighted - total)
         plug_in = own + (plug_in - own) * (n_rows * (n_rows - 1) / n_pairs)
-        return Hsic(np.concatenate([total[None], replicates]), plug_in)
+        ranks = traces**2 / np.maximum(plug_in.diagonal(), 1e-300)
+        return Hsic(np.concatenate([total[None], replicates]), plug_in, chance, ranks)
 
 
 def _entries(matrix: sparse.csr_array, rows: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -99,6 +109,17 @@ def _entries(matrix: sparse.csr_array, rows: slice) -> tuple[np.ndarray, np.ndar
     starts = matrix.indptr[rows.start : rows.stop + 1]
     places = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     return places, matrix.indices[starts[0] : starts[-1]]
+
+
+class _Products(NamedTuple):
+    """What some rows of the Gram matrices add to each (layer, layer) of `Hsic`."""
+
+    rows: slice
+    plain: np.ndarray
+    centred: np.ndarray
+    chance: np.ndarray
+    #: (row, layer, layer): what is lost with each row when its group is left out.
+    leaving: np.ndarray
 
 
 class _Batch:
@@ -128,7 +149,9 @@ class _Batch:
         normal[np.diag_indices(n_sums)] = diagonal[:n_sums] * (1 + 1e-12)
         self._inverse, self._diagonal = np.linalg.inv(normal), diagonal[n_sums:]
         leverage = np.zeros(unrelated.shape)
-        leverage[:, :n_sums] = np.outer(np.append(self._inverse.diagonal(), 1 / self._diagonal), sizes)
+        leverage[:, :n_sums] = np.outer(
+            np.append(self._inverse.diagonal(), 1 / self._diagonal), sizes
+        )
         leverage[:n_sums, :n_sums] += np.outer(roots, roots) * self._inverse
         kept = 1 - leverage - leverage.T
         usable = unrelated & (kept > 1e-6) & (self._n_groups >= _LEAST_GROUPS)
@@ -146,14 +169,16 @@ class _Batch:
         gram = rotated @ rotated.T
         totals = np.vecdot(gram[:, :n_sums], self._loads)
         offsets = np.append(self._inverse @ totals[:n_sums], totals[n_sums:] / self._diagonal)
-        return holder.hold([gram], len(x)), offsets.astype(np.float32), np.vecdot(x, x).astype(float)
+        return (
+            holder.hold([gram], len(x)),
+            offsets.astype(np.float32),
+            np.vecdot(x, x).astype(float),
+        )
 
-    def products(
-        self, grams: Sequence[Strips], offsets: np.ndarray
-    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
-        """Yield some rows, the plain and the centred products, and what leaves with each row.
+    def products(self, grams: Sequence[Strips], offsets: np.ndarray) -> Iterator[_Products]:
+        """Multiply the layers' Gram matrices, a few rows at a time.
 
-        A group that is left out also changes the centring of the others. The factors allow for that.
+        A group that is left out also changes the others' centring. The factors allow for that.
         """
         n_sums, n = self._n_sums, max(self._n_groups, _LEAST_GROUPS)
         is_sum = (np.arange(len(self.rows)) < n_sums)[:, None, None]
@@ -167,7 +192,15 @@ class _Batch:
             tile *= self._weights[rows, None]
             sums, contrasts = _row_products(tile[:, :, :n_sums]), _row_products(tile[:, :, n_sums:])
             centred = sums.sum(axis=0, dtype=float) + contrasts.sum(axis=0, dtype=float)
-            yield rows, plain, centred, with_sums[rows] * sums + with_contrasts[rows] * contrasts
+            chance = _chance(sums, n_sums) + _chance(contrasts, len(self.rows) - n_sums)
+            leaving = with_sums[rows] * sums + with_contrasts[rows] * contrasts
+            yield _Products(rows, plain, centred, chance, leaving)
+
+
+def _chance(products: np.ndarray, n_columns: int) -> np.ndarray:
+    """Return the variance of summed row products, if each row's entries were paired at random."""
+    squares = products.diagonal(axis1=1, axis2=2).astype(float)
+    return np.asarray(2 * squares.T @ squares / max(n_columns - 1, 1))
 
 
 def _row_products(tile: np.ndarray) -> np.ndarray:

@@ -21,6 +21,8 @@ from .batch import Batch
 _NEAR = 0.95
 #: Samples of this many rows are also dealt into three batches, as those of thousands are.
 _BATCHED_FROM = 150
+#: The rival's bootstrap of a CKA takes most of the time, so it has fewer resamples than others.
+_RESAMPLES = 80
 
 
 class _Layer(NamedTuple):
@@ -33,42 +35,45 @@ class _Layer(NamedTuple):
 
 
 def check_similarity(batch: Batch) -> None:
-    """A layer against a near and a far one, one that is unrelated, and one at a right angle."""
+    """A layer against others that are near, far, unrelated, or have an orthogonal direction."""
     world = batch.world
     depth = len(world.layers) if isinstance(world, StoreWorld) else 2
     drawn, sample = batch.draw(batch.request("label", profile=(1.0,) * depth))
     plan, n_rows = PairPlan(sample, direction_of(sample, "label")), len(sample.y)
     batched = PairPlan(sample, n_batches=3) if n_rows >= _BATCHED_FROM else None
-    weights = textbook.row_weights(n_rows, batch.rng)
+    weights = textbook.row_weights(n_rows, batch.rng)[: 1 + _RESAMPLES]
     trials = _real(world, drawn) if isinstance(world, StoreWorld) else _simulated(world, drawn)
     for first, others in trials:
         held = [plan.hold(x) for x in (first, *(other.x for other in others))]
-        ckas, inner = plan.ckas(held).debiased, plan.inner_products(held)
+        ckas, cosines = plan.ckas(held).debiased, plan.cosines(held)
         resampled = textbook.mean_differences(first, sample.y, weights)
         for place, other in enumerate(others, start=1):
             if other.cka is not None:
                 usual = textbook.percentile_interval(_plug_in(first, other.x, weights))
                 batch.tally.interval(f"cka, {other.name}", _cell(ckas, place), other.cka, usual)
-            if other.cosine is None:
-                continue
-            cosine = plan.cosine(inner, 0, place)
-            raw = textbook.cosines(resampled, textbook.mean_differences(other.x, sample.y, weights))
-            if other.name == "orthogonal":
-                random_vectors = 2 * special.ndtr(-abs(raw[0]) * np.sqrt(first.shape[1]))
-                batch.tally.null("test against 0", cosine.pvalue_nonzero(), random_vectors)
-            elif batch.has_signal:
-                estimate = Estimate(cosine.estimate, cosine.low, cosine.high)
-                usual = textbook.percentile_interval(raw)
-                batch.tally.interval(f"cosine, {other.name}", estimate, other.cosine, usual)
-                if other.name == "far" and other.cosine:
-                    batch.tally.alternative("test against 0", cosine.pvalue_nonzero())
+            if other.cosine is not None:
+                own = textbook.mean_differences(other.x, sample.y, weights)
+                _record_cosine(batch, other, _cell(cosines, place), textbook.cosines(resampled, own))
         if batched and (truth := others[0].cka) is not None:
             ckas = batched.ckas([batched.hold(first), batched.hold(others[0].x)]).debiased
             batch.tally.interval("cka, in batches", _cell(ckas, 1), truth)
 
 
-def _cell(ckas: Estimate, place: int) -> Estimate:
-    return Estimate(ckas.value[0, place], ckas.low[0, place], ckas.high[0, place])
+def _record_cosine(batch: Batch, other: _Layer, cosine: Estimate, raw: np.ndarray) -> None:
+    """Record a cosine beside the ``raw`` ones of the sample and of its resampled rows."""
+    if other.name == "orthogonal":
+        random_vectors = 2 * special.ndtr(-abs(raw[0]) * np.sqrt(other.x.shape[1]))
+        batch.tally.null("test against 0", cosine.pvalue, random_vectors)
+    elif batch.has_signal and other.cosine is not None:
+        usual = textbook.percentile_interval(raw)
+        batch.tally.interval(f"cosine, {other.name}", cosine, other.cosine, usual)
+        if other.name == "far" and other.cosine:
+            batch.tally.alternative("test against 0", cosine.pvalue)
+
+
+def _cell(pairs: Estimate, place: int) -> Estimate:
+    """Return the estimate for the first layer and another."""
+    return Estimate(*(field[0, place] for field in pairs if np.ndim(field)))
 
 
 def _simulated(world: World, drawn: Draw) -> Iterator[tuple[np.ndarray, list[_Layer]]]:
@@ -89,11 +94,14 @@ def _simulated(world: World, drawn: Draw) -> Iterator[tuple[np.ndarray, list[_La
         for name, shared, direction, cosine in (
             ("far", 0.5, v, world.cosine),
             ("near", _NEAR, near, _NEAR),
+            ("faint", 0.2, 0 * u, None),
             ("unrelated", 0, 0 * u, None),
             ("orthogonal", _NEAR, across, 0),
         ):
             x = shared * noise + np.sqrt(1 - shared**2) * fresh + np.outer(y, direction)
-            cka = hsic(u, direction, shared) / np.sqrt(hsic(u, u, 1) * hsic(direction, direction, 1))
+            cka = hsic(u, direction, shared) / np.sqrt(
+                hsic(u, u, 1) * hsic(direction, direction, 1)
+            )
             others.append(_Layer(name, x, None if name == "orthogonal" else cka, cosine))
         yield drawn.x(layer), others
 

@@ -1,0 +1,121 @@
+"""Any result as a compact table for a paper."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import xarray as xr
+
+from ...core.errors import ProbestatsError, check_choice
+from ...core.text import markdown
+from ...core.text.messages import inert
+from ..cells import Cell, cells_of, choose, digits_for, label_of, sample_note, varying
+from ..display_names import name_of
+from ..sections.selection import grouped
+from . import fitted_latex
+
+FORMATS = ("latex", "markdown")
+_MOST_DIGITS = 12
+
+
+def table(
+    result: xr.Dataset,
+    *,
+    format: str = "latex",
+    columns: str | None = None,
+    digits: int | None = None,
+    **labels: Any,
+) -> str:
+    """Write any result as a table in which each cell is an estimate with its interval.
+
+    Bounds are rounded outwards. A star marks an estimate whose adjusted test rejects; a selection
+    keeps the adjustment of the whole result. A note under the table says what the intervals are.
+
+    Parameters
+    ----------
+    result
+        What an analysis returned, or a selection from it.
+    format
+        ``"latex"`` or ``"markdown"``. The LaTeX needs ``booktabs`` and fits the width of an
+        article's page: columns that do not fit follow in a further block. Above 40 lines it is a
+        ``longtable``, which cannot stand in a float.
+    columns
+        The dimension whose labels head the columns. By default ``metric``; for one metric, the
+        last dimension if there are several.
+    digits
+        The number of decimals. By default, enough for each metric's intervals.
+    labels
+        What to keep of each dimension, as one label or a list: ``metric="auroc", layer=[8, 14]``.
+
+    Returns
+    -------
+    str
+        The table, to be pasted or written to a file.
+
+    Examples
+    --------
+    >>> from probestats import analysis, report, statements
+    >>> probe = analysis.probe(statements.example_store(), datasets="cities", n_resamples=0)
+    >>> print(report.table(probe, format="markdown", metric="auroc", layer=[8, 20]))
+    XX
+    """
+    check_choice("format", format, FORMATS)
+    if digits is not None and digits not in range(_MOST_DIGITS + 1):
+        raise ProbestatsError(
+            f"digits must be a whole number up to {_MOST_DIGITS}: got {digits!r}."
+        )
+    chosen = choose(result, labels)
+    cells = cells_of(chosen)
+    free = varying(cells)
+    if columns is None:
+        columns = free[-1] if len(free) > 1 and "metric" not in free else "metric"
+    check_choice("columns", columns, cells[0].labels)
+    stubs = [dim for dim in free if dim != columns]
+    fixed = [
+        label_of(dim, label, alone=True)
+        for dim, label in cells[0].labels.items()
+        if dim not in (*stubs, columns)
+    ]
+    rows = _rows(chosen, cells, stubs, columns, digits)
+    note = _note(chosen, cells, fixed, columns)
+    if format == "latex":
+        return fitted_latex.table(rows, len(stubs), note)
+    numeric = [place >= len(stubs) for place in range(len(rows[0]))]
+    return f"{markdown.table(rows, numeric)}\n{markdown.escape(note)}\n"
+
+
+def _rows(
+    chosen: xr.Dataset, cells: list[Cell], stubs: list[str], columns: str, digits: int | None
+) -> list[list[str]]:
+    """Return the header, and a row for each combination of the labels of ``stubs``."""
+    decimals = {
+        own[0].labels["metric"]: digits_for(own) if digits is None else int(digits)
+        for own in grouped(cells, lambda cell: cell.labels["metric"])
+    }
+    present = {cell.labels[columns] for cell in cells}
+    heads = [label for label in chosen[columns].values.tolist() if label in present]
+    orders = [chosen[dim].values.tolist() for dim in stubs]
+
+    def place(cell: Cell) -> tuple[int, ...]:
+        return tuple(order.index(cell.labels[d]) for d, order in zip(stubs, orders, strict=True))
+
+    rows = [[*map(name_of, stubs), *(label_of(columns, label) for label in heads)]]
+    for own in grouped(sorted(cells, key=place), place):
+        spelled = {
+            cell.labels[columns]: cell.spelled(decimals[cell.labels["metric"]]) + "*" * cell.passes
+            for cell in own
+        }
+        names = (label_of(dim, own[0].labels[dim]) for dim in stubs)
+        rows.append([*names, *(spelled.get(label, "") for label in heads)])
+    return [[inert(words) for words in row] for row in rows]
+
+
+def _note(chosen: xr.Dataset, cells: list[Cell], fixed: list[str], columns: str) -> str:
+    heading = ", ".join([*fixed, *[f"columns by {name_of(columns)}"] * (columns != "metric")])
+    alpha = 1 - cells[0].numbers["confidence_level"].item()
+    sentences = [
+        heading[:1].upper() + heading[1:],
+        f"In brackets: {sample_note(chosen)}" * bool(chosen["ci_low"].notnull().any()),
+        f"A star marks an adjusted p of at most {alpha:.3g}" * any(c.is_tested for c in cells),
+    ]
+    return inert(" ".join(f"{sentence}." for sentence in sentences if sentence))

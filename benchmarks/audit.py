@@ -6,8 +6,10 @@ It runs two small models once, and keeps their stores in the folder ``--stores``
 import argparse
 import re
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import xarray as xr
 
 from probestats import analysis
 from probestats.analysis.validation.worlds import DEVELOPMENT, HELD_OUT
@@ -25,7 +27,11 @@ OTHER_STORES = {
     "chats": (MODELS[0], ("chats", "benign"), {"token": "all", "layers": [10, 16]}),
     "heads": (MODELS[1], ("cities",), {"site": "heads"}),
 }
-SUITES = (*MODELS, *OTHER_STORES, *WORLDS)
+#: The other kinds of target, in the second model's store: a column, and the sizes of samples.
+TARGETS = {"numbers": ("logprob", None), "classes": ("correct_country", [24, 40, 55])}
+#: The classes are the countries with the most cities.
+N_CLASSES = 4
+SUITES = (*MODELS, *OTHER_STORES, *TARGETS, *WORLDS)
 NULLS = ("Random training labels", "Random test labels", "Orthogonal directions")
 
 
@@ -36,12 +42,26 @@ def run(suite: str, folder: Path, trials: int | None, seed: int) -> pd.DataFrame
         return analysis.audit(worlds=list(WORLDS[suite]), **options)
     from probestats import activations
 
+    if suite in TARGETS:
+        store = activations.extract(
+            f"HuggingFaceTB/{MODELS[1]}", STATEMENTS, folder / f"{MODELS[1]}.zarr"
+        )
+        return run_target(suite, store, **options)
     model, table, reading = OTHER_STORES.get(suite, (suite, STATEMENTS, {}))
     store = activations.extract(
         f"HuggingFaceTB/{model}", table, folder / f"{suite}.zarr", **reading
     )
     # A sample may hold half of the 150 groups of the chats.
     return analysis.audit(store=store, sizes=[12, 40, 75] if suite == "chats" else None, **options)
+
+
+def run_target(suite: str, store: xr.Dataset, **options: Any) -> pd.DataFrame:
+    """Audit the probes for a number, or for the country that a statement's city is in."""
+    target, sizes = TARGETS[suite]
+    if suite == "classes":
+        common = store[target].to_series().value_counts().index[:N_CLASSES]
+        store = store.isel(statement=store[target].isin(common))
+    return analysis.audit(store=store, target=target, sizes=sizes, **options)
 
 
 def with_suite(cells: pd.DataFrame, suite: str, new: pd.DataFrame) -> pd.DataFrame:

@@ -310,7 +310,11 @@ def _cosine_metrics(
 
 
 def _bounded(pairs: Estimate, cells: tuple[np.ndarray, ...]) -> dict[str, Any]:
-    return {"estimate": pairs.value[cells], "ci_low": pairs.low[cells], "ci_high": pairs.high[cells]}
+    return {
+        "estimate": pairs.value[cells],
+        "ci_low": pairs.low[cells],
+        "ci_high": pairs.high[cells],
+    }
 
 
 def _exact_where(is_same: np.ndarray, values: dict[str, Any]) -> dict[str, Any]:

@@ -15,8 +15,9 @@ from ..inference.resampling import Splits, morsels
 from ..inference.scores import Gap, Score, Scorer
 from ..inference.units import Units
 
-#: The factor on the variance of a cross-validated score. docs/methods.md measures it.
-_CROSS_FITTED = 2.0
+#: The factors on the variance of a cross-validated score: R² or a difference, and a correlation.
+#: docs/methods.md measures them.
+_CROSS_FITTED, _CROSS_FITTED_RANKS = 2.0, 1.5
 #: A perfect fit is kept this far from 1, where the scales below end.
 _NEARLY_PERFECT = 1e-12
 
@@ -64,7 +65,10 @@ class RSquared(NumberScore):
         return -math.log(unexplained), 1 / unexplained
 
     def _back(self, stretched: float) -> float:
-        return -math.expm1(min(-stretched, 700))
+        # Below both 0 and the estimate, the scale goes on straight. An exponential would take a
+        # small sample's bound to -1,000, and cover no more often.
+        bend = min(self._forth()[0], 0)
+        return -math.expm1(-max(stretched, bend)) + math.exp(-bend) * min(stretched - bend, 0)
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,10 @@ class Correlation(NumberScore):
     """A correlation. Its scale is Fisher's."""
 
     limits: ClassVar[tuple[float, float]] = (-1.0, 1.0)
+
+    def cross_fitted(self, noise: float = 1.0) -> Score:
+        """Allow for folds that train on each other."""
+        return replace(self, inflation=_CROSS_FITTED_RANKS)
 
     def _forth(self) -> tuple[float, float]:
         value = self.value * (1 - _NEARLY_PERFECT)

@@ -47,8 +47,8 @@ _TARGETED = (
     *("tiny", "dozen-fours", "heavy-clustered", "loose-uneven"),
     *("near-copies", "skewed-rows", "strong-pairs", "tight-uneven"),
 )
-# A dozen groups of one class each would leave too few for three classes.
-_CLASSED = ("tiny", "dozen-pairs", *_TARGETED[2:])
+# In a dozen groups, one of three classes is mostly so rare that the product warns.
+_CLASSED = ("tiny", "twenty-nested", *_TARGETED[2:])
 
 
 def _has(design: str) -> Callable[[StoreWorld], bool]:

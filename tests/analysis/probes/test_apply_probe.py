@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import targets
 from analysis_cases import assert_close, rows_of, value
 
 from probestats import analysis, stores
@@ -118,3 +119,26 @@ def test_a_probe_that_centres_each_data_set_refuses_one_of_a_single_class(worded
     probe = probe_kind(worded, center="dataset")
     with pytest.raises(ProbestatsError, match="of one class"):
         analysis.apply_probe(probe, store.isel(statement=store["label"].values == 1))
+
+
+def test_another_model_is_scored_only_when_asked_and_is_recorded():
+    fitted = analysis.probe(targets.planted(model="base"), n_resamples=0, baselines=False)
+    tuned = targets.planted(seed=1, model="tuned")
+    tuned = targets.with_column(tuned, text=np.arange(180).astype(str), dataset=["new"] * 180)
+    with pytest.raises(ProbestatsError, match="other_model=True"):
+        analysis.apply_probe(fitted, tuned)
+    result = analysis.apply_probe(fitted, tuned, other_model=True)
+    assert result["estimate"].sel(metric="auroc", layer=1) > 0.95
+    assert (result.attrs["model"], result.attrs["parameters"]["probe_model"]) == ("tuned", "base")
+    assert "fitted to another model, 'base'" in result.attrs["caveats"][0]
+
+
+def test_another_model_needs_the_same_width_and_site():
+    store = targets.planted().assign_attrs(site="residual")
+    fitted = analysis.probe(store, n_resamples=0, baselines=False)
+    for other, words in (
+        (targets.planted(width=9), "not 9"),
+        (store.assign_attrs(site="mlp"), "mlp"),
+    ):
+        with pytest.raises(ProbestatsError, match=words):
+            analysis.apply_probe(fitted, other, other_model=True)

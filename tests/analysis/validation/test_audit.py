@@ -45,6 +45,16 @@ SLICE = [
     ("tokens", "tiny", 40),
     ("tokens_logistic", "tiny", 40),
     ("heads", "tiny", 30),
+    ("ridge", "heavy-clustered", 40),
+    ("ridge_layers", "dozen-fours", 20),
+    ("ridge_split", "dozen-fours", 30),
+    ("ridge_transfer", "tiny", 20),
+    ("classes_mass_mean", "tiny", 40),
+    ("classes_lda", "tiny", 20),
+    ("classes_logistic", "tiny", 20),
+    ("classes_layers", "skewed-rows", 20),
+    ("classes_split", "skewed-rows", 20),
+    ("classes_transfer", "tiny", 20),
 ]
 
 

@@ -53,6 +53,8 @@ class Design:
     #: How much each row counts, where rows are tokens. By default all count alike.
     weights: np.ndarray | None = None
     n_classes: int = 2
+    #: Each row's unit, unless units are crossed.
+    groups: np.ndarray | None = None
 
 
 class LinearProbe(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -416,7 +418,7 @@ class RidgeProbe(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.penalty = penalty
 
     def _learner(self, x: np.ndarray, design: Design) -> Learner:
-        return Ridge(x, design.splits, _checked(self.penalty))
+        return Ridge(x, design.splits, _checked(self.penalty), design.groups)
 
     def fit(self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Fit the probe, and return it.
@@ -433,7 +435,8 @@ class RidgeProbe(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         x, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         check_consistent_length(x, groups)
         units, alike = Units(_codes(groups, np.arange(len(x)))), np.zeros(len(x), dtype=int)
-        design = Design(cross_validation(units, alike, np.random.default_rng(0)), alike)
+        splits = cross_validation(units, alike, np.random.default_rng(0))
+        design = Design(splits, alike, groups=units.codes[:, 0])
         fits = self._learner(x, design).fit(target.astype(float), np.ones((1, len(x)), dtype=bool))
         self.coef_ = np.asarray(fits.directions)[0]
         self.intercept_ = np.asarray(fits.intercepts).item()

@@ -6,13 +6,14 @@
 import argparse
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import commands
 import extraction
 import interventions
 import resampling
+import ridge
 import sampling
 import tokens
 import transformers
@@ -22,10 +23,12 @@ from probestats import activations, statements, stores
 from probestats.activations.runtime.products import onednn_sizes
 
 MODEL, LAYER, N_ROWS = "HuggingFaceTB/SmolLM2-1.7B-Instruct", 12, 1500
-PARTS = ("resampling", "commands", "interventions", "sampling", "tokens", "extraction")
+PARTS = ("resampling", "ridge", "commands", "interventions", "sampling", "tokens", "extraction")
 
 
-def resampling_lines(path: str | None, layer: int) -> Iterator[Line]:
+def resampling_lines(
+    path: str | None, layer: int, measure: Callable[..., Iterator[Line]], column: str
+) -> Iterator[Line]:
     """Measure on a store's first rows; without one, on cities and their first negations."""
     if path is None:
         path = CACHE / f"layer{layer}.zarr"
@@ -36,7 +39,7 @@ def resampling_lines(path: str | None, layer: int) -> Iterator[Line]:
     store = stores.open_store(path, finished_only=True).isel(statement=slice(N_ROWS))
     x = store["activations"].sel(layer=layer).to_numpy()
     print(f"Resampling {x.shape} from {store.attrs['model']}, layer {layer}", file=sys.stderr)
-    yield from resampling.lines(x, store["label"].to_numpy())
+    yield from measure(x, store[column].to_numpy())
 
 
 def main() -> None:
@@ -53,7 +56,8 @@ def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     parts = {
-        "resampling": resampling_lines(options.store, options.layer),
+        "resampling": resampling_lines(options.store, options.layer, resampling.lines, "label"),
+        "ridge": resampling_lines(options.store, options.layer, ridge.lines, "logprob"),
         "commands": commands.lines(options.demo),
         "interventions": interventions.lines(),
         "sampling": sampling.lines(),

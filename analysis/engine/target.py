@@ -107,6 +107,12 @@ class Target:
         draws = np.concatenate([self.values[None], draws])
         return np.asarray(draws[resampling.trainable(draws, splits)])
 
+    def scrambled(
+        self, draws: np.ndarray, units: Units, datasets: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Take from (draw, row) permutations any pattern that they keep inside the groups."""
+        return draws
+
     def is_shuffled_by(self, draws: np.ndarray, datasets: np.ndarray) -> bool:
         """Say whether (draw, row) permutations are worth refitting a probe to."""
         return True
@@ -138,8 +144,8 @@ class _Traded(Target):
     ) -> np.ndarray:
         draws = traded(self.values, units, datasets, splits, n_draws, rng)
         draws = np.concatenate([self.values[None], draws])
-        usable = [resampling.can_fit(splits.train, values).all() for values in draws]
-        return np.asarray(draws[usable])
+        usable = [resampling.can_fit(np.array(True), draws[:, rows]) for rows in splits.train]
+        return np.asarray(draws[np.all(usable, axis=0)])
 
     def is_shuffled_by(self, draws: np.ndarray, datasets: np.ndarray) -> bool:
         # Groups that are all unlike cannot trade, and those alike row by row do so in vain.
@@ -149,6 +155,14 @@ class _Traded(Target):
         plain[np.argsort(datasets * varied, kind="stable")] = self.values[order]
         moved = [self._distance(values) for values in draws[1:_INSPECTED]]
         return bool(moved and np.mean(moved) > self._distance(plain) / 2)
+
+    def scrambled(
+        self, draws: np.ndarray, units: Units, datasets: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        cells, shuffled = units.codes[:, 0] * (datasets.max() + 1) + datasets, np.empty_like(draws)
+        order = np.argsort(cells + rng.random(draws.shape) / 2, axis=1)
+        shuffled[:, np.argsort(cells, kind="stable")] = np.take_along_axis(draws, order, axis=1)
+        return shuffled
 
     def _distance(self, other: np.ndarray) -> float:
         return float(np.mean(other != self.values))

@@ -111,7 +111,10 @@ class Method:
         if self.traits.needs_pairs:
             cells = np.unique(sample.units.codes[rows], axis=0, return_inverse=True)[1]
             pairs = _contrast_pairs(cells, datasets, sample.y[rows], negated)
-        design = Design(splits, datasets, negated, pairs, n_classes=len(sample.target.class_names))
+        groups = None if sample.units.crossed else sample.units.codes[rows, 0]
+        design = Design(
+            splits, datasets, negated, pairs, None, len(sample.target.class_names), groups
+        )
         return partial(self.estimator._learner, design=design)
 
 

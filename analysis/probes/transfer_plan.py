@@ -67,7 +67,8 @@ class Training:
         )
         real_first = np.array_equal(labels[:1], sample.y[rows][None])
         blocks = TrainingBlocks.draw(sample.units, rows, strata, rng)
-        return cls(rows, method.bind(sample, rows), blocks, labels[int(real_first) :])
+        shuffled = target.scrambled(labels[int(real_first) :], units, datasets[rows], rng)
+        return cls(rows, method.bind(sample, rows), blocks, shuffled)
 
 
 @dataclass(frozen=True)

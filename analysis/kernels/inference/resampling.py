@@ -76,9 +76,12 @@ class InnerSplits:
 
 
 def can_fit(masks: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Mark the (..., row) masks that have every class of ``y``; or, of floats, two values."""
+    """Mark the (..., row) masks that have every class of ``y``; or, of floats, two values.
+
+    The two are broadcast against each other.
+    """
     if y.dtype.kind == "f":
-        own = np.broadcast_to(y, masks.shape)
+        own = np.broadcast_to(y, np.broadcast_shapes(y.shape, masks.shape))
         least = own.min(axis=-1, where=masks, initial=np.inf)
         return np.asarray(least < own.max(axis=-1, where=masks, initial=-np.inf))
     classes = range(max(int(y.max()), 1) + 1)

@@ -65,7 +65,7 @@ def plot_probe(
     reference(ax, null := float(np.max(chance(scores))))
     low = min(null - 0.17, ax.get_ylim()[0], float(scores["band_low"].min()) - 0.02)
     # R² has no lower limit, and a layer far below 0 would flatten all the others.
-    low = max(low, _LOWEST)
+    low = max(low, _LOWEST if null == 0 else -0.02)
     ax.set(ylim=(low, 1.01), ylabel=f"held-out {name_of(metric)}")
     small_legend(ax, loc="lower right", ncols=2)
     return ax

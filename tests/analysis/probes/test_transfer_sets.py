@@ -22,10 +22,7 @@ def test_leaving_out_equals_a_loop_over_the_topics(target):
     for name in TOPICS:
         others = [[other for other in TOPICS if other != name]]
         alone = transfer(APART, target=target, train=others, test=name).squeeze(["train", "test"])
-        # The two have other folds, and so ridge may choose a neighbouring penalty.
-        assert_close(
-            result["estimate"].sel(test=name), alone["estimate"], atol=0.02 * (target == "size")
-        )
+        assert_close(result["estimate"].sel(test=name), alone["estimate"])
     assert (result["pvalue_adjusted"].min("metric") < 0.001).all()
 
 
@@ -83,3 +80,9 @@ def test_a_union_takes_its_name_on_either_side(given):
 def test_sets_that_make_no_sense_are_refused(options, words):
     with pytest.raises(ProbestatsError, match=words):
         transfer(APART, **options)
+
+
+def test_shuffled_labels_keep_no_pattern_from_the_order_within_groups():
+    ordered = with_column(APART, it=STORE["label"] + STORE["flipped"] / 50)
+    result = transfer(ordered, target="it", train="art", test="law", n_resamples=40)
+    assert value(result, "spearman", "shuffled_low") < -0.1

@@ -29,7 +29,7 @@ def test_each_fit_equals_scikit_learns(shape):
         np.testing.assert_allclose(fits.score(x)[number], expected.predict(x), rtol=1e-8)
 
 
-def test_the_penalty_is_that_of_a_grid_search():
+def test_in_folds_the_penalty_is_that_of_a_grid_search():
     x, y, _, splits, _ = numbers((120, 60))
     total, folds = x.var(axis=0).sum(), zip(splits.train, splits.test, strict=True)
     search = GridSearchCV(
@@ -43,11 +43,34 @@ def test_the_penalty_is_that_of_a_grid_search():
     assert chosen == pytest.approx(PENALTIES[search.best_index_] * total)
 
 
-def test_a_fit_uses_nothing_of_its_test_rows():
+@pytest.mark.parametrize("shape", [(120, 60), (60, 70)])
+def test_with_single_rows_the_fit_is_that_of_ridge_cv(shape):
+    x, y, _, splits, _ = numbers(shape)
+    fits = Ridge(x, splits, groups=np.arange(len(y))).fit(y, all_rows(y))
+    expected = linear_model.RidgeCV(PENALTIES * x.var(axis=0).sum() * len(y)).fit(x, y)
+    assert fits.details["penalty"] * len(y) == pytest.approx(expected.alpha_)
+    np.testing.assert_allclose(fits.directions[0], expected.coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("width", [20, 90])
+def test_uneven_groups_choose_the_penalty_that_leaving_each_out_does(width):
+    x, y, _, splits, rng = numbers((60, width))
+    groups = rng.integers(15, size=len(y))
+    x, y = x + 2 * rng.standard_normal((15, width))[groups], y + 2 * rng.standard_normal(15)[groups]
+    alphas, losses = PENALTIES * x.var(axis=0).sum() * len(y), 0
+    for held in groups == np.unique(groups)[:, None]:
+        model = linear_model.Ridge(alphas).fit(x[~held], np.tile(y[~held, None], len(alphas)))
+        losses += ((model.predict(x[held]) - y[held, None]) ** 2).sum(axis=0)
+    chosen = Ridge(x, splits, groups=groups).fit(y, all_rows(y)).details["penalty"]
+    assert chosen * len(y) == pytest.approx(alphas[losses.argmin()])
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(120) // 2])
+def test_a_fit_uses_nothing_of_its_test_rows(groups):
     x, y, _, splits, rng = numbers(SHAPES[0])
-    fits, test = Ridge(x, splits).fit(y, splits.train[:1]), splits.test[0]
+    fits, test = Ridge(x, splits, groups=groups).fit(y, splits.train[:1]), splits.test[0]
     x[test], y[test] = 9 * rng.standard_normal(x[test].shape), 0
-    again = Ridge(x, splits).fit(y, splits.train[:1])
+    again = Ridge(x, splits, groups=groups).fit(y, splits.train[:1])
     np.testing.assert_allclose(again.directions, fits.directions, atol=1e-9)
 
 

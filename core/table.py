@@ -12,6 +12,7 @@ import pandas as pd
 
 from .cells import as_text, is_blank, plain_column, stray_letter, truth_value
 from .errors import ProbestatsError
+from .numbers import parse_numbers
 from .schema import CORE_COLUMNS, GROUP_COLUMNS, RESERVED, UNLABELLED
 from .text import chat_columns
 from .text.conversations import IS_CONVERSATION, MESSAGES, prompt_name, transcript
@@ -233,9 +234,11 @@ def has_many_values(values: Iterable[Any], unlabelled: Collection[str] = ()) -> 
     left_out = {header_key(as_text(value)) for value in unlabelled}
     counts = Counter(header_key(as_text(value)) for value in values if not is_blank(value))
     counts = Counter({word: count for word, count in counts.items() if word not in left_out})
-    others = [count for word, count in counts.items() if truth_value(word) is None]
-    is_slip = max(others, default=0) < _LEAST_CLASS and 2 * sum(others) < counts.total()
-    return len(counts) > 2 and not is_slip
+    others = Counter({word: n for word, n in counts.items() if truth_value(word) is None})
+    are_few = max(others.values(), default=0) < _LEAST_CLASS and 2 * others.total() < counts.total()
+    # Amounts can be 0 or 1 in most rows.
+    are_amounts = len(others) > 1 and np.isfinite(parse_numbers(others)).sum() > 1
+    return len(counts) > 2 and bool(are_amounts or not are_few)
 
 
 def _set_aside(columns: Columns, name: str, unlabelled: Collection[str]) -> None:

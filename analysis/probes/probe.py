@@ -119,8 +119,11 @@ def probe(
 
     A number gets ridge regression:
 
-    >>> result = analysis.probe(store, target="logprob", layers=20, baselines=False)
+    >>> result = analysis.probe(store, target="logprob", datasets="cities", layers=20)
     >>> analysis.summary(result)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
+         metric  estimate  ci_low  ci_high
+    0        r2      0.75    0.62     0.84
+    1  spearman      0.86    0.75     0.92
     """
     options: dict[str, Any] = {"target": target, "kind": kind, "center": center, "tokens": True}
     options["complete"] = as_list(split)

@@ -35,6 +35,7 @@ PAGES = {
     "README.md": 2,
     "docs/tutorial.md": 2,
     "docs/own-concept.md": 2,
+    "docs/targets.md": 2,
     "docs/conversations.md": 17,
     "docs/report.md": 2,
     "docs/results.md": 2,

@@ -246,3 +246,37 @@ def test_any_bytes_give_a_table_or_a_message(noise, prefix, suffix):
         except ProbestatsError as error:
             outcome = path.name in str(error)
     assert outcome
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["red", "green", "blue", ""], ["red", "green", "blue", None]),
+        (["36.373", "-1", "0", "0", "0", "2.5", "NA"], [36.373, -1, 0, 0, 0, 2.5, None]),
+        (["1", "2", "3", "5"], [1, 2, 3, 5]),
+    ],
+)
+@pytest.mark.parametrize("name", ["kind", "label"])
+def test_a_label_of_classes_or_numbers_is_kept_and_becomes_the_target(
+    name, cells, expected, tmp_path
+):
+    path = tmp_path / "mine.csv"
+    path.write_text(f"text,{name}\n" + "".join(f"row {k},{cell}\n" for k, cell in enumerate(cells)))
+    table = statements.load(path, label=name)
+    kept = table[table["target_column"].iloc[0]]
+    assert [None if pd.isna(cell) else cell for cell in kept] == expected
+    assert set(table["label"]) == {-1}
+    pd.testing.assert_frame_equal(statements.load(table), table)
+
+
+def test_classes_that_are_left_unlabelled_are_not_lost():
+    frame = pd.DataFrame({"text": list("abcd"), "kind": ["x", "y", "z", "other"]})
+    table = statements.load(frame, label="kind", unlabelled="other")
+    assert table["kind"].isna().tolist() == [False, False, False, True]
+    assert table["kind_original"].tolist() == frame["kind"].tolist()
+
+
+def test_a_slip_among_true_and_false_is_not_a_third_class():
+    frame = pd.DataFrame({"text": list("abcde"), "ok": ["true", "false", "true", "ture", "false"]})
+    with pytest.raises(ProbestatsError, match="'ture' is neither true nor false"):
+        statements.load(frame, label="ok")

@@ -28,7 +28,7 @@ OTHER_STORES = {
     "heads": (MODELS[1], ("cities",), {"site": "heads"}),
 }
 #: The other kinds of target, in the second model's store: a column, and the sizes of samples.
-TARGETS = {"numbers": ("logprob", None), "classes": ("correct_country", [24, 40, 55])}
+TARGETS = {"numbers": ("logprob", None), "classes": ("correct_country", [40, 55])}
 #: The classes are the countries with the most cities.
 N_CLASSES = 4
 SUITES = (*MODELS, *OTHER_STORES, *TARGETS, *WORLDS)

@@ -26,25 +26,34 @@ _NEARLY_PERFECT = 1e-12
 class NumberScore(Score):
     """A score whose t interval is formed on a scale without ends, and then turned back."""
 
+    #: Over the squared number of groups, this is added to the variance of the upper bound.
+    few_groups: ClassVar[float] = 0.0
+
     def interval(self, confidence_level: float) -> tuple[float, float]:
         """Return the t interval, which allows for skew."""
-        low, high = map(self._back, self._stretched().estimate(confidence_level).interval)
-        return min(low, self.value), max(high, self.value)
+        low = self._stretched(upper=False).estimate(confidence_level).low
+        high = self._stretched(upper=True).estimate(confidence_level).high
+        return min(self._back(low), self.value), max(self._back(high), self.value)
 
     def pvalue(self, *, either_side: bool = False) -> float:
         """Test against 0: below 0.05 when the 95% interval is above it, or excludes it."""
-        return self._stretched().pvalue() if either_side or self.value > 0 else 1.0
+        is_tested = either_side or self.value > 0
+        return self._stretched(upper=self.value < 0).pvalue() if is_tested else 1.0
 
     def cross_fitted(self, noise: float = 1.0) -> Score:
         """Allow for folds that train on each other."""
         return replace(self, inflation=_CROSS_FITTED)
 
-    def _stretched(self) -> Mean:
+    def _stretched(self, *, upper: bool) -> Mean:
+        """Return the estimate on the scale without ends, with the variance of one of its bounds."""
         value, slope = self._forth()
-        influence = self.influence * slope * math.sqrt(self.inflation)
+        influence = self.influence * slope
         # No sample is worth more than its rows, however well they happen to agree.
-        lacking = max(self.prior * self.inflation - influence @ influence, 0)
-        return Mean(value, influence, self.df, self.other_variance * slope**2 + lacking)
+        own = float(influence @ influence)
+        variance = max(own, self.prior) * self.inflation + self.other_variance * slope**2
+        variance += upper * self.few_groups / self.n_units**2
+        # What folds add has no skew and no heavy tails.
+        return Mean(value, influence, self.df, max(variance - own, 0))
 
     def _forth(self) -> tuple[float, float]:
         """Return the value on the scale without ends, which keeps 0, and the slope there."""
@@ -59,6 +68,8 @@ class RSquared(NumberScore):
     """One less the squared error over the target's variance. Its scale is log(SST / SSE)."""
 
     limits: ClassVar[tuple[float, float]] = (-math.inf, 1.0)
+    #: A few groups whose values lie close together give a low R², and no sign that they do.
+    few_groups: ClassVar[float] = 6.0
 
     def _forth(self) -> tuple[float, float]:
         unexplained = max(1 - self.value, _NEARLY_PERFECT)

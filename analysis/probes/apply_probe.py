@@ -34,7 +34,7 @@ from ..engine.select import as_store, select
 from ..engine.target import Target
 from ..kernels.inference.scores import Score
 from ..kernels.targets.class_scores import count_confusions
-from .token_scores import (
+from .tokens.token_scores import (
     POOL_FIRST,
     caution_about_tokens,
     pooling_rule,

@@ -14,9 +14,9 @@ from ..engine.select import select
 from .method import Method
 from .on_heads import has_heads, probe_heads
 from .on_split import SplitFitting
-from .on_tokens import probe_tokens, token_options
 from .probe_run import Fitting
-from .token_scores import POOL_FIRST
+from .tokens.on_tokens import probe_tokens, token_options
+from .tokens.token_scores import POOL_FIRST
 
 
 @fill_docstring

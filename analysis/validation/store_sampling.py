@@ -25,7 +25,7 @@ from ..kernels.inference.resampling import N_FOLDS
 from ..probes.method import Method
 from ..probes.on_heads import has_heads
 from ..probes.probe_run import run_probe
-from ..probes.token_scores import reader
+from ..probes.tokens.token_scores import reader
 from .population import Population
 from .store_world import StoreWorld
 from .target_population import TargetPopulation

@@ -26,7 +26,7 @@ from ...analysis.engine.parallel import check_memory
 from ...analysis.engine.read_target import target_name
 from ...analysis.engine.select import select
 from ...analysis.inputs.outcomes import opened
-from ...analysis.probes.token_scores import POOL_FIRST
+from ...analysis.probes.tokens.token_scores import POOL_FIRST
 from ...core.errors import ProbestatsError, StoreError, warn
 from ...core.files import PathLike, resolve
 from ...core.progress import progress_bar

@@ -18,7 +18,7 @@ from ...analysis.engine.target import Target
 from ...analysis.kernels.inference.resampling import halves
 from ...analysis.monitoring.monitor import check_rates, class_to_catch
 from ...analysis.probes.on_heads import has_heads
-from ...analysis.probes.token_scores import pooling_rule
+from ...analysis.probes.tokens.token_scores import pooling_rule
 from ...core.errors import ProbestatsError
 from ...stores import load_directions
 from ...stores.io.directions import Directions, check_origin

@@ -14,8 +14,8 @@ from ...kernels.inference.units import Units
 from ...kernels.learners.layer_probe import LayerProbe
 from ...probes.method import Method
 from ...probes.on_heads import run_heads
-from ...probes.on_tokens import run_tokens
 from ...probes.probe_run import ProbeRun
+from ...probes.tokens.on_tokens import run_tokens
 from ..population import Population
 from ..store_world import population_scores
 from ..tally import LEVEL

@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 
 from probestats import analysis, stores
 from probestats.analysis.engine.select import select
-from probestats.analysis.probes.span_labels import token_labels
-from probestats.analysis.probes.token_scores import used_tokens
+from probestats.analysis.probes.tokens.span_labels import token_labels
+from probestats.analysis.probes.tokens.token_scores import used_tokens
 from probestats.stores import ProbestatsError, ProbestatsWarning
 
 QUICK = {"n_resamples": 0, "baselines": False}

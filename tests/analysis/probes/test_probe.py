@@ -101,9 +101,9 @@ def test_a_target_of_two_words_is_the_same_as_one_of_numbers(on_negation, topics
 
 
 @pytest.mark.parametrize("target", ["n_tokens", "minus_one_to_one"])
-def test_a_target_of_more_than_two_values_is_refused(target, topics):
+def test_a_target_of_a_few_whole_numbers_needs_its_kind(target, topics):
     store = topics.assign_coords(minus_one_to_one=topics["label"] - topics["negated"])
-    with pytest.raises(ProbestatsError, match="not binary"):
+    with pytest.raises(ProbestatsError, match="classes or amounts"):
         analysis.probe(store, target=target)
 
 

@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from ...core.errors import ProbestatsError
-from ...core.methods import METHODS
-from ...stores.format.ragged import Ragged, offsets
-from ...stores.io.token_reader import TokenReader
-from ..engine.cluster import Workers
-from ..engine.options import resample_count
-from ..engine.parallel import budget, check_memory, run_layers, strip_width, threads_for
-from ..engine.sample import StoreSample
-from ..kernels.inference.resampling import Splits
-from ..kernels.learners.base import Fits, Learner, class_weights
-from ..kernels.learners.layer_probe import LayerProbe, probe_layer
-from ..kernels.linalg.out_of_core import Matrix, Strips
-from .method import Method
-from .probe_run import ProbeRun, make_plan
+from ....core.errors import ProbestatsError
+from ....core.methods import METHODS
+from ....stores.format.ragged import Ragged, offsets
+from ....stores.io.token_reader import TokenReader
+from ...engine.cluster import Workers
+from ...engine.options import resample_count
+from ...engine.parallel import budget, check_memory, run_layers, strip_width, threads_for
+from ...engine.sample import StoreSample
+from ...kernels.inference.resampling import Splits
+from ...kernels.learners.base import Fits, Learner, class_weights
+from ...kernels.learners.layer_probe import LayerProbe, probe_layer
+from ...kernels.linalg.out_of_core import Matrix, Strips
+from ..method import Method
+from ..probe_run import ProbeRun, make_plan
 from .span_labels import token_labels
 from .token_scores import caution_about_tokens, pooling_rule, reader, used_tokens, with_token_scores
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...core.cells import as_text, is_blank, parse_list
-from ...core.errors import ProbestatsError
-from ...core.text.conversations import conversations_of, last_reply, text_of
-from ...core.text.messages import excerpt
-from ...stores.format.ragged import Ragged
-from ..engine.sample import StoreSample
+from ....core.cells import as_text, is_blank, parse_list
+from ....core.errors import ProbestatsError
+from ....core.text.conversations import conversations_of, last_reply, text_of
+from ....core.text.messages import excerpt
+from ....stores.format.ragged import Ragged
+from ...engine.sample import StoreSample
 
 _PLACES = ("token_message", "token_start", "token_stop")
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core.errors import ProbestatsError, check_choice
-from ...core.schema import Kind, kind_of
-from ...stores.format.ragged import OWNER, POOLING_RULES, Ragged, tokens_of
-from ...stores.io.token_reader import BLOCK_BYTES, TokenReader, about_massive
-from ..engine.parallel import budget
-from ..engine.sample import StoreSample
+from ....core.errors import ProbestatsError, check_choice
+from ....core.schema import Kind, kind_of
+from ....stores.format.ragged import OWNER, POOLING_RULES, Ragged, tokens_of
+from ....stores.io.token_reader import BLOCK_BYTES, TokenReader, about_massive
+from ...engine.parallel import budget
+from ...engine.sample import StoreSample
 
 #: A block of tokens is held in this many forms while it is read and used.
 _BLOCK_COPIES = 8

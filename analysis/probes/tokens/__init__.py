@@ -1,0 +1,1 @@
+"""Probes that are fitted to tokens, or applied to them, and scored by row."""

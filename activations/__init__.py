@@ -16,5 +16,15 @@ from .extraction.import_torch import import_torch
 from .extraction.likely import likely
 from .interventions.intervene import intervene
 from .interventions.patch import patch
+from .steering.steer import steer
 
-__all__ = ["elicit", "extract", "import_torch", "intervene", "likely", "patch", "train_head"]
+__all__ = [
+    "elicit",
+    "extract",
+    "import_torch",
+    "intervene",
+    "likely",
+    "patch",
+    "steer",
+    "train_head",
+]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from .errors import ProbestatsError
 
 LIMITS = {
-    **dict.fromkeys(("n_resamples", "trials", "max_tokens", "max_thinking"), 100_000),
+    **dict.fromkeys(("n_resamples", "trials", "max_tokens", "max_thinking", "generate"), 100_000),
     **dict.fromkeys(("controls", "samples", "n_bins", "epochs"), 10_000),
     "n_texts": 1_000_000,
+    "rows": 2_000_000,
 }
 
 

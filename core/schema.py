@@ -32,6 +32,8 @@ SHARD = "shard"
 FLOAT16_LAYERS = "float16_layers"
 #: The site whose features are attention heads side by side, and the attributes that divide them.
 HEADS, N_HEADS, HEAD_WIDTH = "heads", "n_heads", "head_width"
+#: The attribute of a store of steering, and of its variables, with the bounds of a score.
+OUTCOME_RANGE = "outcome_range"
 #: Names that a user's column cannot have in a store.
 RESERVED = (*DIMS, "activations")
 #: The attributes that decide what the numbers in a store are.

@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from .io.open_store import open_store
     from .io.save import save
     from .operations.add_columns import add_columns
+    from .operations.add_scores import add_scores
     from .operations.merge import merge
     from .operations.pack import pack
     from .operations.pool import pool
+    from .operations.replies import replies
     from .operations.verify import verify
 else:
     __getattr__, __dir__ = lazy_names(__name__)
@@ -24,6 +26,7 @@ __all__ = [
     "ProbestatsWarning",
     "StoreError",
     "add_columns",
+    "add_scores",
     "from_arrays",
     "import_arrays",
     "load_directions",
@@ -31,6 +34,7 @@ __all__ = [
     "open_store",
     "pack",
     "pool",
+    "replies",
     "save",
     "save_directions",
     "verify",

@@ -46,7 +46,7 @@ class Editor:
 
     def cut(self, items: Sequence[Item]) -> list[slice]:
         """Cut items into batches whose edited part is a few hundred tokens."""
-        longest_suffix = max(len(item.question.ids) - len(item.prefix) for item in items)
+        longest_suffix = max(item.n_edited for item in items)
         longest_own = max(len(item.question.ids) for item in items) - len(self._shared_prefix)
         tokens = self._runner.tokens
         size = max(1, min(tokens // (2 * longest_suffix), 2 * tokens // longest_own))

@@ -30,6 +30,12 @@ def edits_by_layer(
     return {layer: _edit(operation, parts[own_layers == layer], amounts) for layer in layers}
 
 
+def adding(vectors: np.ndarray) -> Edit:
+    """Add to each state the one of the (vector, feature) vectors that its number names."""
+    table = on_devices(vectors.astype(np.float32))
+    return lambda states, numbers: states + table(states.device)[numbers]
+
+
 def _edit(operation: str, vectors: np.ndarray, amounts: np.ndarray) -> Edit:
     """Add (vector, feature) orthogonal vectors, or project them out."""
     directions, total, sizes = (

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 
 from ..runtime.batches import Batch
 from ..runtime.hooks import hooked, recording, replaying
-from ..runtime.runner import Runner, logits_at, token_logprobs
+from ..runtime.runner import Runner, divergences, logits_at, token_logprobs
 from ..runtime.sharing.prefix_tree import PrefixTree
 from ..runtime.transfers import Places, on_devices, to_host
 from .true_false_prompt import Question
@@ -26,11 +26,19 @@ class Item:
 
     question: Question
     positions: np.ndarray
+    #: Whether the answers' own tokens are edited too, as those of a generated reply would be.
+    onward: bool = False
 
     @property
     def prefix(self) -> list[int]:
         """The tokens before the first edited one, which no edit can change."""
         return self.question.ids[: self.positions[0]]
+
+    @property
+    def n_edited(self) -> int:
+        """About how many tokens are run again for each edit."""
+        in_answers = sum(len(answer) - 1 for answer in self.question.answers)
+        return len(self.question.ids) - len(self.prefix) + self.onward * in_answers
 
     @property
     def sequences(self) -> list[tuple[int, ...]]:
@@ -47,7 +55,8 @@ class _Pass:
     #: For each edited place, its number among the edited positions of all items.
     slots: np.ndarray
     scored: np.ndarray
-    #: For each token of an answer: its item, its answer, its index in ``scored``, and its id.
+    #: For each token of an answer: its item, its answer, its index in ``scored``, its id, and
+    #: its number in the answer.
     targets: np.ndarray
 
 
@@ -96,13 +105,36 @@ class Session:
         keeping = {layer: partial(self._keep, layer) for layer in layers}
         with recording(replayed, n_suffix_tokens) as self._outputs:
             #: The unedited (item, answer) log-probabilities.
-            self.baseline = self._score(first_passes, keeping, np.arange(len(self._owners)))
+            slots = np.arange(len(self._owners))
+            self.baseline = self._totals(self._logits(first_passes, keeping, slots))
 
     def run(self, edits: Mapping[int, Edit]) -> np.ndarray:
         """Return (item, answer) log-probabilities. Each edit is told the item of every state."""
+        return self._totals(self._edited(edits))
+
+    def compare(self, edits: Mapping[int, Edit]) -> tuple[np.ndarray, np.ndarray]:
+        """Return what `run` does, and each item's KL divergence from the unedited model.
+
+        That is the mean over the distinct places that predict a token of one of its answers.
+        """
+        edited = list(self._edited(edits))
+        by_item: list[dict[tuple[int, ...], float]] = [{} for _ in self._items]
+        for (one, logits), reference in zip(edited, self._unedited, strict=True):
+            (by_place,) = to_host(divergences(logits.float().log_softmax(dim=-1), reference))
+            for number, k, place, _, depth in one.targets.tolist():
+                before = tuple(self._items[number].question.answers[k][:depth])
+                by_item[number][before] = by_place[place]
+        return self._totals(edited), np.array([np.mean([*own.values()]) for own in by_item])
+
+    @cached_property
+    def _unedited(self) -> list[torch.Tensor]:
+        """For each pass, the log-probabilities of all tokens at the places that it scores."""
+        unchanged = self._edited({min(self.states): lambda states, _: states})
+        return [logits.float().log_softmax(dim=-1) for _, logits in unchanged]
+
+    def _edited(self, edits: Mapping[int, Edit]) -> Iterator[tuple[_Pass, torch.Tensor]]:
         below = self._blocks[: min(edits) + 1 - self._below] if self._outputs else []
-        with replaying(below, self._outputs[below[-1]] if below else None):
-            return self._score(self._passes, edits, self._owners)
+        return self._logits(self._passes, edits, self._owners, below)
 
     def _grow(self, tree: PrefixTree) -> tuple[Batch, Batch]:
         """Add the items to the tree. Return a pass over all new nodes, and one over suffixes."""
@@ -128,31 +160,42 @@ class Session:
             item = self._items[number]
             slots = np.flatnonzero(self._owners == number)
             slot_at.update(zip(places[item.positions], slots, strict=True))
+            if item.onward:
+                slot_at.update(dict.fromkeys(places[len(item.question.ids) :], slots[-1]))
             for k, answer in enumerate(item.question.answers):
                 if item.sequences[k] == ids:
-                    predicted = zip(places[-len(answer) :], answer, strict=True)
-                    answer_tokens += [(number, k, place, token) for place, token in predicted]
+                    predicted = enumerate(zip(places[-len(answer) :], answer, strict=True))
+                    answer_tokens += [(number, k, *pair, depth) for depth, pair in predicted]
         targets = np.array(answer_tokens)
         scored, targets[:, 2] = np.unique(targets[:, 2], return_inverse=True)
         edited, slots = np.array([list(slot_at), list(slot_at.values())])
         return _Pass(batch, edited, slots, scored, targets)
 
-    def _score(
-        self, passes: Sequence[_Pass], edits: Mapping[int, Edit], tags: np.ndarray
-    ) -> np.ndarray:
+    def _logits(
+        self,
+        passes: Sequence[_Pass],
+        edits: Mapping[int, Edit],
+        tags: np.ndarray,
+        replayed: Sequence[torch.nn.Module] = (),
+    ) -> Iterator[tuple[_Pass, torch.Tensor]]:
         """Run the passes. With the states, each edit is given the ``tags`` of their slots."""
-        totals = np.zeros((len(self._items), len(self._items[0].question.answers)))
         for one in passes:
             places, own_tags = on_devices(one.edited), on_devices(tags[one.slots])
             hooks = {
-                (self._projections or self._blocks)[layer]: partial(
-                    _edit_at, edit, places, own_tags
-                )
+                (self._projections or self._blocks)[layer]: partial(edit_at, edit, places, own_tags)
                 for layer, edit in edits.items()
             }
-            with hooked(hooks, inputs=self._projections is not None):
+            with (
+                replaying(replayed, self._outputs[replayed[-1]] if replayed else None),
+                hooked(hooks, inputs=self._projections is not None),
+            ):
                 logits = logits_at(self._model, one.batch, one.scored)
-            item, answer, place, token = one.targets.T
+            yield one, logits
+
+    def _totals(self, results: Iterable[tuple[_Pass, torch.Tensor]]) -> np.ndarray:
+        totals = np.zeros((len(self._items), len(self._items[0].question.answers)))
+        for one, logits in results:
+            item, answer, place, token, _ = one.targets.T
             np.add.at(totals, (item, answer), *to_host(token_logprobs(logits, place, token)))
         return totals
 
@@ -162,7 +205,8 @@ class Session:
         return states
 
 
-def _edit_at(edit: Edit, places: Places, tags: Places, hidden: torch.Tensor) -> torch.Tensor:
+def edit_at(edit: Edit, places: Places, tags: Places, hidden: torch.Tensor) -> torch.Tensor:
+    """Edit some places of a pass's hidden states, in float32."""
     index, flat = places(hidden.device), hidden.flatten(0, 1)
     edited = edit(flat[index].float(), tags(hidden.device))
     return flat.index_copy(0, index, edited.to(flat.dtype)).view_as(hidden)

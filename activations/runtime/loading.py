@@ -60,7 +60,7 @@ class Loading:
             )
         causal = _is_causal(network.config)
         predicts = causal and head is not None and id(head.weight) not in random
-        shown, commit = _public_name(name, self.revision)
+        shown, commit = public_name(name, self.revision)
         return Model(used, tokenizer, shown or type(network).__name__, commit, predicts, causal)
 
     def _check_loaded(self, network: Any, dtype: torch.dtype | None) -> None:
@@ -186,7 +186,7 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def _public_name(name: str, revision: str | None) -> tuple[str, str | None]:
+def public_name(name: str, revision: str | None) -> tuple[str, str | None]:
     """Return a name with no local path in it, and the commit of a model from the hub."""
     if not name or os.path.exists(name) or Path(name).is_absolute():
         return (Path(name).resolve().name if name else ""), None

@@ -199,3 +199,10 @@ def token_logprobs(logits: torch.Tensor, places: np.ndarray, tokens: np.ndarray)
     totals = torch.cat([part.float().logsumexp(dim=-1) for part in logits.split(256)])
     at, chosen = (torch.as_tensor(index, device=logits.device) for index in (places, tokens))
     return logits[at, chosen].float() - totals[at]
+
+
+def divergences(logprobs: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
+    """Return KL(p || q) in nats for each row of two tables of log-probabilities, p and q."""
+    # A token that a model rules out has a log-probability of minus infinity, and adds nothing.
+    gaps = (logprobs - reference).masked_fill_(logprobs == -torch.inf, 0)
+    return gaps.mul_(logprobs.exp()).sum(dim=-1).clamp(min=0)

@@ -115,9 +115,13 @@ def _opens_thinking(model: Model, prompt: list[int]) -> bool:
 
 def stop_tokens(model: Model) -> set[int]:
     """Return the special tokens, and the ends of turns that the model's makers list."""
-    listed = getattr(getattr(model.network, "generation_config", None), "eos_token_id", None)
-    listed = listed if isinstance(listed, list) else [listed]
     added = getattr(model.tokenizer, "added_tokens_decoder", {})
     special = [number for number, token in added.items() if token.special]
     marks = [number for number, token in added.items() if token.content in (_THINK, _THOUGHT)]
-    return {*model.tokenizer.all_special_ids, *special, *listed} - {None, *marks}
+    return {*model.tokenizer.all_special_ids, *special, *end_tokens(model)} - {None, *marks}
+
+
+def end_tokens(model: Model) -> set[int]:
+    """Return the tokens at which the model's own ``generate`` stops."""
+    listed = getattr(getattr(model.network, "generation_config", None), "eos_token_id", None)
+    return set(listed if isinstance(listed, list) else [] if listed is None else [listed])

@@ -70,17 +70,23 @@ class PrefixTree:
         self._free: list[int] = []
         #: By row, the first position whose outputs are needed, if that is not only the last.
         self.needed_from: dict[int, int] = {}
+        #: By row, a position and the owner of its nodes from there on. The rest must have been run.
+        self.owned_from: dict[int, tuple[int, int]] = {}
 
     @property
     def nodes(self) -> set[int]:
         """All that the tree holds."""
         return set(self._children.values())
 
-    def find(self, ids: Sequence[int]) -> Path:
-        """Return the path of the longest prefix of ``ids`` that the tree holds."""
+    def find(self, ids: Sequence[int], start: int = 0, owner: int | None = None) -> Path:
+        """Return the path of the longest prefix of ``ids`` that the tree holds.
+
+        From the position ``start`` on, the nodes are those of ``owner``.
+        """
         path = [_ROOT]
-        for token in ids:
-            if (node := self._children.get((path[-1], token, None))) is None:
+        for position, token in enumerate(ids):
+            key = (path[-1], token, owner if position >= start else None)
+            if (node := self._children.get(key)) is None:
                 break
             path.append(node)
         return path[1:]
@@ -138,7 +144,8 @@ class PrefixTree:
             attended: set[int] = set()
             while queue and (self._storage is None or len(paths) < _MOST_SEQUENCES):
                 ids = sequences[queue[-1]]
-                known = self.find(ids)
+                start, owner = self.owned_from.get(queue[-1], (0, None))
+                known = self.find(ids, start, owner)
                 missing = ids[len(known) :]
                 # Outputs are not cached, so a needed token that an earlier pass ran is run again.
                 first = min(len(known), self.needed_from.get(queue[-1], len(ids) - 1))
@@ -148,7 +155,7 @@ class PrefixTree:
                 n_attended = len(attended.union(known)) + len(missing)
                 if paths and (n_running > tokens or n_attended > context):
                     break
-                path = paths[queue.pop()] = self.extend(known, missing)
+                path = paths[queue.pop()] = self.extend(known, missing, owner)
                 running |= dict.fromkeys(path[first:])
                 attended.update(path)
             yield self.batch(paths, list(running))

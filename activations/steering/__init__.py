@@ -1,0 +1,1 @@
+"""Steer any behaviour: generate replies or score answers while a direction is added."""

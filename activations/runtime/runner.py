@@ -203,6 +203,8 @@ def token_logprobs(logits: torch.Tensor, places: np.ndarray, tokens: np.ndarray)
 
 def divergences(logprobs: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
     """Return KL(p || q) in nats for each row of two tables of log-probabilities, p and q."""
-    # A token that a model rules out has a log-probability of minus infinity, and adds nothing.
-    gaps = (logprobs - reference).masked_fill_(logprobs == -torch.inf, 0)
-    return gaps.mul_(logprobs.exp()).sum(dim=-1).clamp(min=0)
+    terms = (logprobs - reference).mul_(logprobs.exp())
+    if (sums := terms.sum(dim=-1)).isnan().any():
+        # A token that a model rules out has a log-probability of minus infinity, and adds nothing.
+        sums = terms.masked_fill_(logprobs == -torch.inf, 0).sum(dim=-1)
+    return sums.clamp(min=0)

@@ -13,10 +13,10 @@ from ..runtime.models import Model
 from ..runtime.runner import divergences
 from ..runtime.sampler import draw, end_tokens
 from ..runtime.transfers import to_host
-from .steered_reader import Branch, SteeredReader
+from .steered_reader import Branch, SteeredReader, logprobs_of
 
 #: A batch holds the keys and values of this many passes' worth of tokens, in so many replies.
-_PASSES_CACHED, _MOST_REPLIES = 8, 256
+_PASSES_CACHED, _MOST_REPLIES = 8, 128
 #: On a CPU, so many rows as wide as the vocabulary stay in the processor's cache together.
 _ROWS_ON_CPU = 4
 #: The tokens before a reply that decide how its first one is spelled.
@@ -85,7 +85,7 @@ def generate(
         size = _ROWS_ON_CPU if steered[0].is_cpu else len(groups)
         for start in range(0, len(groups), size):
             part = slice(start, start + size)
-            ours, plain = torch.stack(steered[part]), torch.stack(unsteered[part])
+            ours, plain = logprobs_of(steered[part]), logprobs_of(unsteered[part])
             _extend(groups[part], ours, plain, temperature)
         growing = [r for r in growing if len(r.tokens) < most_tokens and r.tokens[-1] not in ends]
 
@@ -108,7 +108,9 @@ def _extend(
         rngs = ([reply.rng for reply in replies if reply.rng] for replies in groups)
         tokens = [token for pair in zip(tempered, rngs, strict=True) for token in draw(*pair)]
     else:
-        tokens = steered.argmax(dim=-1)[rows].tolist()
+        # On a CPU, NumPy finds the largest many times faster.
+        likeliest = (steered.numpy() if steered.is_cpu else steered).argmax(-1)
+        tokens = likeliest[rows].tolist()
     replies = (reply for own in groups for reply in own)
     logprobs = unsteered[rows, tokens].tolist()
     for reply, row, token, logprob in zip(replies, rows, tokens, logprobs, strict=True):

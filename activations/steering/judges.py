@@ -30,19 +30,22 @@ class Judge(Protocol):
         """Score each reply to its prompt, and tell ``advance`` of those that are done."""
 
 
-def load_judge(source: JudgeSource, label: str | None, prompt: bool, loading: Loading) -> Judge:
+def load_judge(
+    source: JudgeSource, label: str | None, prompt: bool | None, loading: Loading, *, in_chat: bool
+) -> Judge:
     """Return the judge that a name, a pipeline or a function stands for."""
+    whole = not in_chat if prompt is None else prompt
     if isinstance(source, str | os.PathLike):
-        return Classifier(*_load_classifier(os.path.expanduser(source), loading), label, prompt)
+        return Classifier(*_load_classifier(os.path.expanduser(source), loading), label, whole)
     if isinstance(source, transformers.TextClassificationPipeline):
         name = public_name(str(source.model.config.name_or_path), None)[0] or "classifier"
-        return Classifier(source.model, source.tokenizer, name, label, prompt)
+        return Classifier(source.model, source.tokenizer, name, label, whole)
     if not callable(source) or isinstance(source, torch.nn.Module):
         raise ProbestatsError(
             "judge must be a function, a text-classification pipeline, or the name or folder of "
             f"a classifier: got a {type(source).__name__}."
         )
-    if label is not None or prompt:
+    if label is not None or prompt is not None:
         raise ProbestatsError(
             "judge_label and judge_prompt are for a classifier. A function of (prompt, reply) is "
             "given the prompt."

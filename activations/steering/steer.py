@@ -57,7 +57,7 @@ def steer(
     layer: int | None = None,
     layers: int | Iterable[int] | None = None,
     strengths: Sequence[float] = (-1.0, 1.0),
-    controls: int | Mapping[str, int] = 99,
+    controls: int | Mapping[str, int] = 39,
     control_strengths: Sequence[float] | None = None,
     isotropic: bool = False,
     answers: Sequence[str] | None = None,
@@ -66,7 +66,7 @@ def steer(
     temperature: float | None = None,
     judge: JudgeSource | None = None,
     judge_label: str | None = None,
-    judge_prompt: bool = False,
+    judge_prompt: bool | None = None,
     judge_as: str = "score",
     outcome_range: Sequence[float] | None = None,
     template: str | None = None,
@@ -144,7 +144,8 @@ def steer(
     judge_label
         The classifier's label whose probability is the score. By default the second of two.
     judge_prompt
-        Whether the classifier reads the prompt too, and not only the reply.
+        Whether the classifier reads the prompt too, and not only the reply. By default it does
+        if the reply continues a plain text, and not in a chat.
     judge_as
         The variable that takes the judge's scores. Run again with another name and judge, and
         the saved replies get a second score.
@@ -222,10 +223,10 @@ def steer(
     columns = None if generate else answer_columns(table, answers, _NO_TASK)
 
     loading = Loading(tokenizer, revision, device, device_map, dtype, trust_remote_code)
-    scorer = None if judge is None else load_judge(judge, judge_label, judge_prompt, loading)
-    loaded = for_run(
-        loading.load(model), target, overwrite, chat or has_conversations(table), chat_options
-    )
+    in_chat, scorer = chat or has_conversations(table), None
+    if judge is not None:
+        scorer = load_judge(judge, judge_label, judge_prompt, loading, in_chat=in_chat)
+    loaded = for_run(loading.load(model), target, overwrite, in_chat, chat_options)
     loaded.check_predicts("be steered")
     block_list = find_blocks(loaded, blocks)
     edited = None if layers is None else choose_layers(layers, len(block_list))
@@ -357,11 +358,11 @@ def _check_judging(
     judge: object,
     generate: int | None,
     label: str | None,
-    prompt: bool,
+    prompt: bool | None,
     name: str,
     bounds: Sequence[float] | None,
 ) -> None:
-    given = {"judge_label": label, "judge_prompt": prompt or None, OUTCOME_RANGE: bounds}
+    given = {"judge_label": label, "judge_prompt": prompt, OUTCOME_RANGE: bounds}
     given["judge_as"] = None if name == "score" else name
     if judge is None and (stray := [key for key, value in given.items() if value is not None]):
         raise ProbestatsError(f"{stray[0]} needs a judge= (--judge).")

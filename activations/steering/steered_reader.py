@@ -29,7 +29,7 @@ class Branch(NamedTuple):
 
 
 class Ends(NamedTuple):
-    """For each branch, the log-probabilities of the next token: steered, and unsteered."""
+    """For each branch, the logits of the next token: steered, and unsteered."""
 
     steered: list[torch.Tensor]
     unsteered: list[torch.Tensor]
@@ -52,7 +52,7 @@ class SteeredReader:
     ) -> None:
         self.runner, self._blocks, self._layers, self._vectors = runner, blocks, layers, vectors
         self._add, self._steers = adding(vectors), {*np.flatnonzero(vectors.any(axis=1))}
-        self._tree = PrefixTree(runner.model.dtype, cached=True)
+        self._tree = PrefixTree(runner.model.dtype, cached=True, long_branches=True)
         #: An output of the first edited block. It stands in for those of blocks that do not run.
         self._stand_in: Any = None
 
@@ -63,16 +63,16 @@ class SteeredReader:
         states: dict[tuple[int, ...], torch.Tensor] = {}
         self._tree.owned_from = {}
         for batch, results in self.runner.each(self._run_unsteered, texts, self._tree):
-            for row, logprobs, state in zip(batch.rows, *results, strict=True):
-                plain[texts[row]], states[texts[row]] = logprobs, state
+            for row, logits, state in zip(batch.rows, *results, strict=True):
+                plain[texts[row]], states[texts[row]] = logits, state
         unsteered = [plain[branch.ids] for branch in branches]
         steered = list(unsteered)
         edited = {row: one for row, one in enumerate(branches) if one.vector in self._steers}
         self._tree.owned_from = {row: (one.start, one.vector) for row, one in edited.items()}
         work = partial(self._run_steered, branches, states)
         sequences = {row: one.ids for row, one in edited.items()}
-        for batch, logprobs in self.runner.each(work, sequences, self._tree):
-            for row, own in zip(batch.rows, logprobs, strict=True):
+        for batch, logits in self.runner.each(work, sequences, self._tree):
+            for row, own in zip(batch.rows, logits, strict=True):
                 steered[row] = own
         return Ends(steered, unsteered)
 
@@ -96,18 +96,18 @@ class SteeredReader:
             reader = SteeredReader(runner, self._blocks, self._layers, self._vectors)
             reader.read(first)
             steered, unsteered = reader.read(second)
-            return Reading(np.array(to_host(*steered, *unsteered)))
+            return Reading(*to_host(logprobs_of(steered + unsteered)))
 
         self.runner.verify(read)
 
     def _run_unsteered(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
-        """Return the log-probabilities at the ends, and the first edited block's output there."""
+        """Return the logits at the ends, and the first edited block's output there."""
         block, ends, states = self._blocks[self._layers[0]], on_devices(batch.ends), []
         keep = {block: lambda hidden: states.append(at_places(hidden, ends))}
         with hooked(keep), recording([block], 1) as outputs:
-            logprobs = self._logprobs(batch)
+            logits = logits_at(self.runner.model, batch, batch.ends)
         self._stand_in = outputs[block]
-        return logprobs, states[0]
+        return logits, states[0]
 
     def _run_steered(
         self,
@@ -127,7 +127,9 @@ class SteeredReader:
             below = torch.stack([states[one.ids] for one in own])[None]
             hooks[skipped[-1]] = lambda _: edit(below)
         with replaying(skipped, self._stand_in), hooked(hooks):
-            return self._logprobs(batch)
+            return logits_at(self.runner.model, batch, batch.ends)
 
-    def _logprobs(self, batch: Batch) -> torch.Tensor:
-        return logits_at(self.runner.model, batch, batch.ends).float().log_softmax(dim=-1)
+
+def logprobs_of(logits: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Stack rows of logits as log-probabilities."""
+    return torch.stack(list(logits)).float().log_softmax(dim=-1)

@@ -50,7 +50,7 @@ class Vectors(Bundle):
     ] = None
     layers: Annotated[Any, o.parsed("The layers to edit, such as 17 or 7-12.")] = None
     strengths: Annotated[Any, o.parsed("1 is the gap between the class means.", o.numbers)] = "-1,1"
-    controls: Annotated[int, Option(help="Random directions for each tested one.", min=0)] = 99
+    controls: Annotated[int, Option(help="Random directions for each tested one.", min=0)] = 39
     control_strengths: Annotated[
         Any, o.parsed("By default the strengths nearest to -1 and 1.", o.numbers)
     ] = None
@@ -92,8 +92,8 @@ class Judging(Bundle):
         str | None, Option(help="The classifier's label to score. By default the second of two.")
     ] = None
     judge_prompt: Annotated[
-        bool, Option("--judge-prompt", help="The classifier reads the prompt too.")
-    ] = False
+        bool | None, Option(help="Let the classifier read the prompt too. By default not in chats.")
+    ] = None
     judge_as: Annotated[str, Option(help="The name of the judge's scores.")] = "score"
     outcome_range: Range = None
 
@@ -179,6 +179,8 @@ def replies(
     if suffix not in (".csv", ".json", ".jsonl"):
         raise BadParameter("Name a .csv, .json or .jsonl file.", param_hint="--output")
     table = probestats.stores.replies(store)
+    if suffix == ".csv":  # A model can write a zero byte, which no reader of CSV takes.
+        table = table.replace("\0", "\ufffd", regex=True)
     if suffix == ".jsonl":
         emit(table.to_json(orient="records", lines=True), output, overwrite)
     else:

@@ -37,7 +37,7 @@ def open_store(
     cache: PathLike | None = None,
     storage_options: Options | None = None,
 ) -> xr.Dataset:
-    """Open a saved store of any kind: activations, tokens, outcomes, patches, answers or a result.
+    """Open a saved store of any kind, such as activations, tokens, steered replies or a result.
 
     Columns are read at once. Activations are fetched, and their checksums tested, when they are
     used, so one layer of a remote store costs about one layer's bytes. Needs no torch.

@@ -38,6 +38,11 @@ class StoreWriter:
         if path.is_file():
             raise StoreError(f"{path} is a file, and only a folder can be added to. Unpack it.")
         store, committed = read_store(path)
+        if kind_of(store) is Kind.STEERING:
+            raise StoreError(
+                f"{path} holds a steering run, not activations. To add a judge's columns to it, "
+                "use stores.add_scores ('probestats add-scores')."
+            )
         if committed is None:
             raise StoreError(
                 f"{path} holds outcomes or a result, not activations. Choose another path."

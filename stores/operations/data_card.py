@@ -23,6 +23,12 @@ _OF_TOKENS = (
     "Each statement's tokens are adjacent and in order. `n_tokens` counts them, and "
     "`token_statement` gives each token's row in the table.\n"
 )
+_OF_STEERING = (
+    "Each `row` is one prompt and `sample`, under one `direction` and `strength`. The direction "
+    "`none` is the unsteered model, and `control_for` marks random controls. `kl` is the KL "
+    "divergence from the unsteered model, in nats a token. Rows of one `group` are not "
+    "independent.\n"
+)
 _HOW_TO_OPEN = """\
 ## Opening it
 
@@ -43,6 +49,7 @@ def data_card(store: xr.Dataset) -> str:
     facts = facts_of(store, store.sizes["statement"] if is_activations else None)
     facts.pop("rows_committed", None)
     introduction = [f"# A probestats store: {markdown.escape(facts.pop('kind'))}\n"]
+    introduction += [_OF_STEERING] * (kind_of(store) is Kind.STEERING)
     datasets = []
     if is_activations:
         facts["layers"] = spell_layers(facts["layers"])

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from steered import REPLIES
 
 from probestats import analysis, stores
 from probestats.stores import StoreError
@@ -101,3 +102,13 @@ def test_directions_of_heads_open_whole():
     expected = VALUES[1::2].mean(0) - VALUES[::2].mean(0)
     assert directions["direction"].dims == ("layer", "head", "feature")
     np.testing.assert_allclose(directions["direction"].values.ravel(), expected.ravel(), atol=1e-4)
+
+
+def test_a_pack_of_steering_opens_whole():
+    store = stores.open_store(FIXTURES / "format_2_steering.zip")
+    assert (store.attrs["kind"], store.attrs["outcome_range"]) == ("steering", [0, 20])
+    assert store["reply"].values.tolist() == REPLIES
+    assert store["score"].values.tolist() == list(map(len, REPLIES))
+    assert store["strength"].values.tolist() == [0] * 4 + [-1.5] * 4
+    assert stores.replies(store)["reply_id"][0] == "r0c3940e9ea2f7562"
+    assert stores.verify(FIXTURES / "format_2_steering.zip")

@@ -21,10 +21,12 @@ def additive_mask(visible: np.ndarray, dtype: torch.dtype) -> torch.Tensor:
     return mask.masked_fill_(torch.from_numpy(~visible), torch.finfo(dtype).min)[None, None]
 
 
-def sparse_mask(visible: np.ndarray, dtype: torch.dtype) -> torch.Tensor:
+def sparse_mask(
+    visible: np.ndarray, dtype: torch.dtype, queries_in_block: int = _QUERIES_IN_BLOCK
+) -> torch.Tensor:
     """Return `additive_mask`, with which PyTorch's attention skips most of what is hidden."""
     n_queries, n_keys = visible.shape
-    n_blocks = -(-n_queries // _QUERIES_IN_BLOCK)
+    n_blocks = -(-n_queries // queries_in_block)
     size = -(-n_queries // n_blocks)
     queries = np.minimum(np.arange(n_blocks * size), n_queries - 1).reshape(n_blocks, size)
     seen = visible[queries].any(axis=1)

@@ -7,7 +7,8 @@ all use this one tree.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from functools import partial
 
 import numpy as np
 import torch
@@ -26,6 +27,7 @@ TREE_FAMILIES = frozenset(
 _WINDOWS = ("sliding_window", "attention_chunk_size")
 #: Each sequence of a pass over a cache may need a row of logits as wide as the vocabulary.
 _MOST_SEQUENCES = 256
+_BRANCHES_IN_BLOCK = 16
 _ROOT = -1
 
 #: The nodes of a sequence, one for each of its tokens.
@@ -58,11 +60,17 @@ class PrefixTree:
     """A tree of tokens that lays its nodes out as forward passes.
 
     A ``cached`` tree keeps the keys and values of the nodes that were run, and later passes attend
-    to them. Without a cache, each pass stands alone.
+    to them. Without a cache, each pass stands alone. ``long_branches`` says that most cached nodes
+    will belong to one sequence each, as in long replies.
     """
 
-    def __init__(self, dtype: torch.dtype, *, cached: bool) -> None:
+    def __init__(self, dtype: torch.dtype, *, cached: bool, long_branches: bool = False) -> None:
         self._dtype = dtype
+        # With a cache, a few queries mostly see most of the keys, so there is little to skip.
+        self._make_mask: Callable[[np.ndarray, torch.dtype], torch.Tensor]
+        self._make_mask = additive_mask if cached else sparse_mask
+        if long_branches:
+            self._make_mask = partial(sparse_mask, queries_in_block=_BRANCHES_IN_BLOCK)
         self._storage: Storage | None = {} if cached else None
         #: From a parent, a token and an owner to the node. A node's number is its cache slot.
         self._children: dict[tuple[int, int, int | None], int] = {}
@@ -120,12 +128,10 @@ class PrefixTree:
             depths = np.flatnonzero(own >= 0)
             visible[own[depths, None], own + len(past)] = np.arange(len(own)) <= depths[:, None]
         cache = None if self._storage is None else NodeCache(self._storage, past, nodes)
-        # With a cache, a few queries see most of the keys, so there is little to skip.
-        make_mask = sparse_mask if cache is None else additive_mask
         inputs = {
             "input_ids": torch.tensor([[self._tokens[node] for node in nodes]]),
             "position_ids": torch.from_numpy(visible.sum(axis=1) - 1)[None],
-            "attention_mask": make_mask(visible, self._dtype),
+            "attention_mask": self._make_mask(visible, self._dtype),
         }
         return Batch(inputs, list(paths), places, cache)
 

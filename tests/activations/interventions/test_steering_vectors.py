@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
-from probestats import statements
+from probestats import statements, stores
 from probestats.activations.interventions import edits
-from probestats.stores import ProbestatsWarning
+from probestats.activations.interventions.steering_vectors import steering_vectors
+from probestats.stores import ProbestatsError, ProbestatsWarning
 
 
 @pytest.fixture
@@ -49,3 +51,50 @@ def test_scoring_the_training_statements_warns(prepare):
     *_, intervene = prepare()
     with pytest.warns(ProbestatsWarning, match="trained on some of the statements"):
         intervene(table=statements.load("element_symb").head(4))
+
+
+def of_a_probe(kind, *, any_behaviour=True, with_probe=True):
+    """Scale a probe of heights, which lie along feature 0 with a standard deviation of 10."""
+    heights = np.tile([-10.0, 10.0, -10.0, 10.0], 25) + np.linspace(-1e-3, 1e-3, 100)
+    x = np.random.default_rng(0).standard_normal((100, 4)) / 10 + np.outer(heights, [1, 0, 0, 0])
+    table = pd.DataFrame({"text": [f"row {k}" for k in range(100)], "height": heights})
+    probe = xr.Dataset(
+        {"direction": (("layer", "feature"), [[0.003, 0, 0, 0]]), "intercept": ("layer", [0.0])},
+        {"layer": [0]},
+        {"parameters": {"kind": kind, "target": "height"}},
+    )
+    scored = pd.DataFrame({"text": ["a"], "dataset": "b", "group": "c"})
+    options = {"origin": {}, "width": 4, "scored": scored, "isotropic": False, "seed": 0}
+    return steering_vectors(
+        probe if with_probe else None,
+        stores.from_arrays(x, table),
+        layer=0,
+        controls=200,
+        any_behaviour=any_behaviour,
+        **options,
+    )[0][0]
+
+
+def test_for_a_probe_of_a_number_strength_1_is_one_standard_deviation():
+    np.testing.assert_allclose(of_a_probe("continuous").vector, [10, 0, 0, 0], atol=0.05)
+
+
+def test_the_controls_of_a_probe_of_a_number_leave_out_the_variance_that_the_number_explains():
+    controls = of_a_probe("continuous").controls
+    # What remains is isotropic, so the tested feature has about a quarter of the squared length.
+    assert np.mean(controls[:, 0] ** 2) / 100 == pytest.approx(0.25, abs=0.1)
+
+
+def test_a_probe_of_several_classes_is_refused():
+    with pytest.raises(ProbestatsError, match="several classes"):
+        of_a_probe("multiclass")
+
+
+def test_statements_are_not_steered_by_a_probe_of_a_number():
+    with pytest.raises(ProbestatsError, match="probe of a number"):
+        of_a_probe("continuous", any_behaviour=False)
+
+
+def test_a_store_without_labels_gives_no_direction():
+    with pytest.raises(ProbestatsError, match="lacks one of the classes"):
+        of_a_probe("binary", with_probe=False)

@@ -4,17 +4,13 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from timing import SMALL_MODEL, Line, timed
-from transformers import (
-    AutoModelForCausalLM,
-    AutoTokenizer,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-)
+from transformers import AutoModelForCausalLM, AutoTokenizer, BatchEncoding, PreTrainedModel
 
 from probestats import activations, statements
 
@@ -25,34 +21,72 @@ STRENGTHS = np.arange(-10, 11) / 5
 COMPARED = slice(None, None, 5)
 #: The share of replies that may differ, since rounding decides between tokens that are nearly tied.
 TOLERANCE = 0.02
+KL_TOLERANCE = 1e-3
 
 
-def generated(
+def generated(model: PreTrainedModel, inputs: BatchEncoding, vector: np.ndarray) -> Any:
+    """Generate for all prompts in one batch, with a cache."""
+    added = torch.tensor(vector, dtype=torch.float32)
+
+    def hook(_module: object, _inputs: object, hidden: torch.Tensor) -> None:
+        hidden[:, -1] += added
+
+    options = {"do_sample": False, "output_logits": True, "return_dict_in_generate": True}
+    with model.model.layers[LAYER].register_forward_hook(hook), torch.inference_mode():
+        return model.generate(**inputs, max_new_tokens=N_TOKENS, **options)
+
+
+def divergences(model: PreTrainedModel, inputs: BatchEncoding, output: Any) -> np.ndarray:
+    """Run the replies once unsteered, with the head only there, and return their mean KL."""
+    n_steps = len(output.logits)
+    is_end = output.sequences[:, -n_steps:] == model.generation_config.eos_token_id
+    counted = is_end.cumsum(dim=1) - is_end.long() == 0
+    mask = torch.nn.functional.pad(inputs["attention_mask"], (0, n_steps - 1), value=1)
+    with torch.inference_mode():
+        plain = model(
+            output.sequences[:, :-1],
+            attention_mask=mask,
+            position_ids=(mask.cumsum(dim=1) - 1).clamp(min=0),
+            logits_to_keep=n_steps,
+            use_cache=False,
+        ).logits
+        steps = zip(output.logits, plain.unbind(dim=1), strict=True)
+        logprobs = ((own.log_softmax(-1), other.log_softmax(-1)) for own, other in steps)
+        gaps = torch.stack([(p.exp() * (p - q)).sum(dim=-1) for p, q in logprobs], dim=1)
+    return ((gaps * counted).sum(dim=1) / counted.sum(dim=1)).numpy()
+
+
+def compared(
+    work: str,
     model: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
+    tokenizer: Any,
     prompts: list[str],
-    vectors: np.ndarray,
-) -> list[str]:
-    """Generate for all prompts in one batch with a cache, once for each vector."""
+    vector: np.ndarray,
+    ours: float,
+    rows: pd.DataFrame,
+) -> Iterator[Line]:
+    """Time `generate` alone, and with the pass that gives the side effects of `steer`."""
     inputs = tokenizer(prompts, padding=True, padding_side="left", return_tensors="pt")
-    replies = []
-    for vector in torch.tensor(vectors, dtype=torch.float32):
-
-        def hook(_: object, __: object, hidden: torch.Tensor, added: torch.Tensor = vector) -> None:
-            hidden[:, -1] += added
-
-        with model.model.layers[LAYER].register_forward_hook(hook), torch.inference_mode():
-            ids = model.generate(**inputs, max_new_tokens=N_TOKENS, do_sample=False)
-        replies += tokenizer.batch_decode(
-            ids[:, inputs.input_ids.shape[1] :],
+    seconds, differing, gaps = np.zeros(2), [], []
+    for strength in STRENGTHS[COMPARED]:
+        writing, output = timed(partial(generated, model, inputs, strength * vector))
+        reading, kl = timed(partial(divergences, model, inputs, output))
+        seconds += writing, reading
+        replies = tokenizer.batch_decode(
+            output.sequences[:, inputs.input_ids.shape[1] :],
             skip_special_tokens=True,
             clean_up_tokenization_spaces=False,
         )
-    return replies
+        own = rows[rows["strength"] == strength]
+        differing += (own["reply"] != replies).tolist()
+        gaps += (own["kl"] - kl)[own["reply"] == replies].abs().tolist()
+    alone, both = seconds.cumsum() * len(STRENGTHS) / len(STRENGTHS[COMPARED])
+    yield Line(work, "`generate` with a hook", alone, ours, 3, np.mean(differing), TOLERANCE)
+    yield Line(work, "The same, and a pass for the KL", both, ours, None, max(gaps), KL_TOLERANCE)
 
 
 def lines() -> Iterator[Line]:
-    """Time the whole of `steer`, with its checks, side effects and writing; `generate` has none."""
+    """Time the whole of `steer`, with its checks, its side effects and its writing."""
     model = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32).eval()
     tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL)
     common = {"tokenizer": tokenizer, "layers": LAYER, "progress": False}
@@ -63,24 +97,16 @@ def lines() -> Iterator[Line]:
     with tempfile.TemporaryDirectory() as folder:
         store = activations.extract(model, reviews, Path(folder, "store"), **common)
         x, is_pleased = store["activations"].to_numpy()[:, 0], reviews["label"].to_numpy() == 1
-        vectors = np.outer(STRENGTHS[COMPARED], x[is_pleased].mean(0) - x[~is_pleased].mean(0))
+        vector = x[is_pleased].mean(axis=0) - x[~is_pleased].mean(axis=0)
         for prompts, chat in ((questions, True), (openings, False)):
             steer = partial(activations.steer, model, prompts, Path(folder, "steered"), chat=chat)
             ours, steered = timed(partial(steer, store=store, **sweep, **common))
-            by_strength = steered.to_dataframe().sort_values("strength", kind="stable")
-            replies = by_strength["reply"].to_numpy().reshape(len(STRENGTHS), -1)[COMPARED]
             if chat:
                 chats = [[{"role": "user", "content": text}] for text in prompts]
                 prompts = tokenizer.apply_chat_template(
                     chats, tokenize=False, add_generation_prompt=True
                 )
-            theirs, expected = timed(partial(generated, model, tokenizer, prompts, vectors))
-            yield Line(
-                f"Steered generation, {len(STRENGTHS)} strengths, {'chats' if chat else '5 words'}",
-                "`generate` with a hook, in batches of 32",
-                theirs * len(STRENGTHS) / len(vectors),
-                ours,
-                3,
-                float(np.mean(replies.ravel() != np.array(expected, dtype=object))),
-                TOLERANCE,
+            work = f"Steered {'chats' if chat else 'openings'}, {len(STRENGTHS)} strengths"
+            yield from compared(
+                work, model, tokenizer, prompts, vector, ours, steered.to_dataframe()
             )

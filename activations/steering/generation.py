@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from ..runtime.transfers import to_host
 from .steered_reader import Branch, SteeredReader, logprobs_of
 
 #: A batch holds the keys and values of this many passes' worth of tokens, in so many replies.
-_PASSES_CACHED, _MOST_REPLIES = 8, 128
+_PASSES_CACHED, _MOST_REPLIES = 12, 512
 #: On a CPU, so many rows as wide as the vocabulary stay in the processor's cache together.
 _ROWS_ON_CPU = 4
 #: The tokens before a reply that decide how its first one is spelled.
@@ -72,7 +73,7 @@ def generate(
     reader: SteeredReader, replies: Sequence[Reply], most_tokens: int, temperature: float
 ) -> None:
     """Grow the replies until each has ended or has ``most_tokens``; greedily at temperature 0."""
-    ends = end_tokens(reader.runner.model)
+    ends, on_cpu = end_tokens(reader.runner.model), reader.runner.model.device.type == "cpu"
     reader.keep_only({reply.prompt for reply in replies})
     growing = list(replies)
     while growing:
@@ -80,13 +81,11 @@ def generate(
         members: dict[Branch, list[Reply]] = {}
         for reply in growing:
             members.setdefault(reply.branch, []).append(reply)
-        steered, unsteered = reader.read(list(members))
-        groups = list(members.values())
-        size = _ROWS_ON_CPU if steered[0].is_cpu else len(groups)
-        for start in range(0, len(groups), size):
-            part = slice(start, start + size)
-            ours, plain = logprobs_of(steered[part]), logprobs_of(unsteered[part])
-            _extend(groups[part], ours, plain, temperature)
+        groups, read = list(members.values()), reader.read(list(members))
+        while part := list(islice(read, _ROWS_ON_CPU if on_cpu else None)):
+            rows, steered, unsteered = zip(*part, strict=True)
+            own = [groups[row] for row in rows]
+            _extend(own, logprobs_of(steered), logprobs_of(unsteered), temperature)
         growing = [r for r in growing if len(r.tokens) < most_tokens and r.tokens[-1] not in ends]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from ..runtime.sharing.prefix_tree import PrefixTree
 from ..runtime.transfers import at_places, on_devices, to_host
 
 _CHECKED_TOKENS = 5
+#: More gain nothing in the products, and their logits need fresh memory in every pass.
+_STEERED_ON_CPU = 128
 
 
 class Branch(NamedTuple):
@@ -28,11 +30,12 @@ class Branch(NamedTuple):
     vector: int
 
 
-class Ends(NamedTuple):
-    """For each branch, the logits of the next token: steered, and unsteered."""
+class End(NamedTuple):
+    """The logits of the token that follows the branch numbered ``row``."""
 
-    steered: list[torch.Tensor]
-    unsteered: list[torch.Tensor]
+    row: int
+    steered: torch.Tensor
+    unsteered: torch.Tensor
 
 
 class SteeredReader:
@@ -41,6 +44,9 @@ class SteeredReader:
     Up to the first edited block, steering changes nothing but the text. So in a prefix tree each
     distinct text is run once unsteered, which the side effects need anyway, and its branches
     run only the blocks above. Without a tree, every call runs whole sequences.
+
+    What fills a device is the cache of all branches. So the caller deals with running out of
+    memory, by starting again with fewer.
     """
 
     def __init__(
@@ -56,25 +62,26 @@ class SteeredReader:
         #: An output of the first edited block. It stands in for those of blocks that do not run.
         self._stand_in: Any = None
 
-    def read(self, branches: Sequence[Branch]) -> Ends:
+    def read(self, branches: Sequence[Branch]) -> Iterator[End]:
         """Read distinct branches. Each is a whole prompt, or one token more than an earlier one."""
         texts = list(dict.fromkeys(branch.ids for branch in branches))
         plain: dict[tuple[int, ...], torch.Tensor] = {}
         states: dict[tuple[int, ...], torch.Tensor] = {}
         self._tree.owned_from = {}
-        for batch, results in self.runner.each(self._run_unsteered, texts, self._tree):
-            for row, logits, state in zip(batch.rows, *results, strict=True):
+        for batch in self.runner.batches(texts, self._tree):
+            for row, logits, state in zip(batch.rows, *self._run_unsteered(batch), strict=True):
                 plain[texts[row]], states[texts[row]] = logits, state
-        unsteered = [plain[branch.ids] for branch in branches]
-        steered = list(unsteered)
-        edited = {row: one for row, one in enumerate(branches) if one.vector in self._steers}
-        self._tree.owned_from = {row: (one.start, one.vector) for row, one in edited.items()}
-        work = partial(self._run_steered, branches, states)
-        sequences = {row: one.ids for row, one in edited.items()}
-        for batch, logits in self.runner.each(work, sequences, self._tree):
-            for row, own in zip(batch.rows, logits, strict=True):
-                steered[row] = own
-        return Ends(steered, unsteered)
+        edited = [row for row, one in enumerate(branches) if one.vector in self._steers]
+        for row in sorted(set(range(len(branches))).difference(edited)):
+            yield End(row, plain[branches[row].ids], plain[branches[row].ids])
+        self._tree.owned_from = {row: (one.start, one.vector) for row, one in enumerate(branches)}
+        size = _STEERED_ON_CPU if self.runner.model.device.type == "cpu" else len(branches)
+        for part in np.array_split(edited, -(-len(edited) // size)) if edited else ():
+            sequences = {row: branches[row].ids for row in part.tolist()}
+            for batch in self.runner.batches(sequences, self._tree):
+                steered = self._run_steered(branches, states, batch)
+                for row, logits in zip(batch.rows, steered, strict=True):
+                    yield End(row, logits, plain[branches[row].ids])
 
     def keep_only(self, prompts: Iterable[Sequence[int]]) -> None:
         """Free all that was run, but for what these prompts begin with."""
@@ -94,8 +101,8 @@ class SteeredReader:
 
         def read(runner: Runner) -> Reading:
             reader = SteeredReader(runner, self._blocks, self._layers, self._vectors)
-            reader.read(first)
-            steered, unsteered = reader.read(second)
+            list(reader.read(first))
+            _, steered, unsteered = zip(*sorted(reader.read(second)), strict=True)
             return Reading(*to_host(logprobs_of(steered + unsteered)))
 
         self.runner.verify(read)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import partial
+from itertools import chain, repeat
 
 import numpy as np
 import torch
@@ -92,9 +93,8 @@ class PrefixTree:
         From the position ``start`` on, the nodes are those of ``owner``.
         """
         path = [_ROOT]
-        for position, token in enumerate(ids):
-            key = (path[-1], token, owner if position >= start else None)
-            if (node := self._children.get(key)) is None:
+        for token, own in zip(ids, chain(repeat(None, start), repeat(owner)), strict=False):
+            if (node := self._children.get((path[-1], token, own))) is None:
                 break
             path.append(node)
         return path[1:]
@@ -158,7 +158,7 @@ class PrefixTree:
                 again = [node for node in known[first:] if node not in running]
                 n_running = len(running) + len(again) + len(missing)
                 # GPT-2 and GPT-J size their causal buffer by the context, so a pass must fit in it.
-                n_attended = len(attended.union(known)) + len(missing)
+                n_attended = len(attended) + len(set(known) - attended) + len(missing)
                 if paths and (n_running > tokens or n_attended > context):
                     break
                 path = paths[queue.pop()] = self.extend(known, missing, owner)

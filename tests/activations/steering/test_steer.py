@@ -94,6 +94,20 @@ def test_a_resumed_run_in_other_batches_has_the_same_samples(steer, monkeypatch,
     assert set(other["reply"].values).isdisjoint(whole["reply"].values)
 
 
+def test_running_out_of_memory_changes_no_reply(steer, judged, monkeypatch):
+    generate = job.generate
+
+    def with_room_for_5(reader, replies, *rest):
+        generate(reader, replies, *rest)
+        if len(replies) > 5:
+            raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(job, "generate", with_room_for_5)
+    with pytest.warns(ProbestatsWarning, match="smaller batches"):
+        steered = steer(generate=4, batch_tokens=4)
+    assert steered["reply"].values.tolist() == judged["reply"][:9].tolist()
+
+
 def test_a_judge_that_fails_loses_no_reply_and_a_second_one_replaces_no_score(steer, monkeypatch):
     with pytest.raises(ProbestatsError, match="replies are saved"):
         steer(generate=2, judge=str.upper)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -46,12 +47,24 @@ class Editor:
 
     def cut(self, items: Sequence[Item]) -> list[slice]:
         """Cut items into batches whose edited part is a few hundred tokens."""
-        longest_suffix = max(item.n_edited for item in items)
+        longest_suffix = max(len(item.question.ids) - len(item.prefix) for item in items)
         longest_own = max(len(item.question.ids) for item in items) - len(self._shared_prefix)
         tokens = self._runner.tokens
         size = max(1, min(tokens // (2 * longest_suffix), 2 * tokens // longest_own))
         parts = np.array_split(np.arange(len(items)), -(-len(items) // size))
         return [slice(part[0], part[-1] + 1) for part in parts]
+
+    def cut_uneven(self, items: Sequence[Item]) -> list[slice]:
+        """Cut by each item's own size, so that one long prompt does not make every batch small."""
+        starts, filled = [0], np.zeros(2)
+        for number, item in enumerate(items):
+            own = len(item.prefix) + item.n_edited - len(self._shared_prefix)
+            size = np.array([2 * item.n_edited, own / 2])
+            if filled.any() and (filled + size).max() > self._runner.tokens:
+                starts.append(number)
+                filled[:] = 0
+            filled += size
+        return [slice(*ends) for ends in pairwise([*starts, len(items)])]
 
     @cached_property
     def _shared_tree(self) -> PrefixTree:

@@ -115,7 +115,7 @@ class Job:
         items = [Item(question, question.statement, onward=True) for question in questions]
         editor = Editor(runner, self.blocks, self.layers, items)
         kl, scores, masses = (cells[..., 0] for cells in self._cells(writer, OF_ANSWERS))
-        batches = editor.cut(items)
+        batches = editor.cut_uneven(items)
         session = lru_cache(maxsize=1)(lambda number: editor.open(items[batches[number]]))
 
         def step(number: int, k: int) -> None:

@@ -86,7 +86,7 @@ def add_scores(
     if frame.columns.has_duplicates or REPLY_ID not in frame:
         raise ProbestatsError(
             f"The table needs the column {REPLY_ID!r} of stores.replies() ('probestats replies'), "
-            f"and no column twice. It has {listing(frame.columns)}."
+            f"and no column twice. It has {listing(frame.columns) or 'none'}."
         )
     ids = frame[REPLY_ID].map(lambda cell: "" if is_blank(cell) else header_key(cell))
     scores = {name: _scores(frame[name], ids) for name in _chosen(frame, columns)}

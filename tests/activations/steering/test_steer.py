@@ -120,7 +120,7 @@ def test_a_judge_that_fails_loses_no_reply_and_a_second_one_replaces_no_score(st
 
 @pytest.mark.parametrize(("chat", "shared"), [(False, True), (True, False)])
 def test_each_rows_own_answers_are_scored_whole(steer, model, store, chat, shared):
-    steered = steer(CAA, chat=chat, share_prefixes=shared)
+    steered = steer(CAA, chat=chat, share_prefixes=shared, batch_tokens=30)
     assert steered["sample"].values[:4].tolist() == [0, 0, 0, 1]
     assert steered.attrs["outcome_range"] == [0, 1]
     for row in steered.to_dataframe().itertuples():

@@ -1,12 +1,14 @@
-"""Conversations and chat templates for tests, and a store of tokens with a planted signal.
+"""Conversations and chat templates for tests, a store of tokens, and one of steered replies.
 
 Each template is written here, after what one family's does to a conversation.
 """
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from probestats import stores
+from probestats.core.schema import header
 
 _REPLY = "{% if add_generation_prompt %}<assistant>{% endif %}"
 TEMPLATES = {
@@ -66,3 +68,27 @@ def by_row(store, values=None):
     """Split a whole store's (token, ...) values, by default its activations, into its rows."""
     values = store["activations"] if values is None else values
     return np.split(np.asarray(values), np.cumsum(store["n_tokens"].values)[:-1])
+
+
+#: What a spreadsheet, a CSV file or a terminal might change.
+REPLIES = ["=1+1", ' a, "b"\nc', "", "007", "é\x1b[31m\x00", ' a, "b"\nc', "-", "NA"]
+
+
+def steered_run():
+    """Four prompts, unsteered and steered. The second gets the same reply both times."""
+    columns = {
+        "text": [f"prompt é {k}" for k in range(4)] * 2,
+        "dataset": ["mine"] * 8,
+        "group": list("abcd") * 2,
+        "direction": ["none"] * 4 + ["mood"] * 4,
+        "strength": [0.0] * 4 + [-1.5] * 4,
+        "control_for": [""] * 8,
+        "sample": [0] * 8,
+    }
+    variables = {"kl": np.arange(8) // 4 / 2, "reply": np.array(REPLIES, dtype=object)}
+    variables |= {"reply_logprob": -np.arange(8.0), "reply_tokens": np.arange(8) + 1}
+    return xr.Dataset(
+        {name: ("row", values) for name, values in variables.items()},
+        {name: ("row", values) for name, values in columns.items()},
+        header("steering") | {"complete": True},
+    )

@@ -168,8 +168,8 @@ def _mass_mean(store: xr.Dataset, layer: int, scored: pd.DataFrame) -> np.ndarra
     if not {0, 1} <= set(table["label"]):
         raise ProbestatsError(
             "Without directions, the store's label gives the direction, and it lacks one of the "
-            "classes 0 and 1. Extract with --label and --positive, or fit a probe to another "
-            "column and pass it as directions= (--direction)."
+            "classes 0 and 1. Extract with --label and --positive, or fit a probe to a number "
+            "or another column and pass it as directions= (--direction)."
         )
     if row_keys(scored).isin(row_keys(table[table["label"] != UNLABELLED])).any():
         warn("Some of the prompts helped to fit the direction, which flatters it. Steer others.")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from steered import REPLIES
+from chats import REPLIES
 
 from probestats import analysis, stores
 from probestats.stores import StoreError

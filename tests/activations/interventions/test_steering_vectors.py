@@ -63,6 +63,9 @@ def of_a_probe(kind, *, any_behaviour=True, with_probe=True):
         {"layer": [0]},
         {"parameters": {"kind": kind, "target": "height"}},
     )
+    if kind == "multiclass":
+        probe = probe.expand_dims(class_name=list("abc"), axis=1)
+        probe.attrs["parameters"]["class_names"] = list("abc")
     scored = pd.DataFrame({"text": ["a"], "dataset": "b", "group": "c"})
     options = {"origin": {}, "width": 4, "scored": scored, "isotropic": False, "seed": 0}
     return steering_vectors(

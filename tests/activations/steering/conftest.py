@@ -2,7 +2,8 @@
 
 import pytest
 import tiny_models as tiny
-from steered import LAYER, PROMPTS, TOKENIZER
+from elicited import TOKENIZER
+from plain_runs import LAYER, PROMPTS
 
 from probestats import activations, statements
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tiny_models as tiny
 import torch
-from steered import PROMPTS, TOKENIZER, greedy, logprobs
+from elicited import TOKENIZER
+from plain_runs import PROMPTS, greedy, logprobs
 
 from probestats.activations.runtime.loading import Loading
 from probestats.activations.runtime.runner import Runner, divergences

@@ -5,7 +5,7 @@ import pytest
 import tiny_models as tiny
 import torch
 import transformers
-from steered import TOKENIZER
+from elicited import TOKENIZER
 
 from probestats.activations.runtime.loading import Loading
 from probestats.activations.steering.judges import load_judge

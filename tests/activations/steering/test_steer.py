@@ -6,7 +6,8 @@ import pytest
 import tiny_models as tiny
 import torch
 import xarray as xr
-from steered import LAYER, PROMPTS, TOKENIZER, divergence, greedy, logprobs, mass_mean
+from elicited import TOKENIZER
+from plain_runs import LAYER, PROMPTS, divergence, greedy, logprobs, mass_mean
 
 from probestats import activations, analysis, stores
 from probestats.activations.steering import job

@@ -5,7 +5,7 @@ import sys
 import pandas as pd
 import pytest
 import tiny_models as tiny
-from steered import REPLIES, small_run
+from chats import REPLIES, steered_run
 
 from probestats import stores
 
@@ -13,7 +13,7 @@ from probestats import stores
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_any_reply_survives_the_way_to_a_judge_and_back(cli, tmp_path, suffix):
     run, file = tmp_path / "run", tmp_path / f"replies.{suffix}"
-    stores.save(small_run(), run)
+    stores.save(steered_run(), run)
     assert cli("replies", run, "-o", file)[0] == 0
     scores = stores.replies(run).set_index("reply_id")["reply"].map(len) / 2
     if suffix == "csv":

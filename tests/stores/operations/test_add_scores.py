@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from steered import REPLIES, small_run
+from chats import REPLIES, steered_run
 
 from probestats import stores
 from probestats.stores import ProbestatsError, ProbestatsWarning
@@ -14,26 +14,26 @@ LENGTHS = list(map(len, REPLIES))
 @pytest.fixture(scope="module")
 def untouched(tmp_path_factory):
     path = tmp_path_factory.mktemp("steered") / "run"
-    stores.save(small_run(), path)
+    stores.save(steered_run(), path)
     return path
 
 
 @pytest.fixture
 def path(tmp_path):
-    stores.save(small_run(), tmp_path / "run")
+    stores.save(steered_run(), tmp_path / "run")
     return tmp_path / "run"
 
 
 def judged():
-    table = stores.replies(small_run())
+    table = stores.replies(steered_run())
     return table.assign(rating=table["reply"].map(len))
 
 
 def test_the_judge_sees_each_reply_once_and_no_condition():
-    table = stores.replies(small_run())
+    table = stores.replies(steered_run())
     assert table.columns.tolist() == ["reply_id", "text", "reply"]
     assert len(table) == 7
-    assert table.equals(stores.replies(small_run().isel(row=slice(None, None, -1))))
+    assert table.equals(stores.replies(steered_run().isel(row=slice(None, None, -1))))
 
 
 def test_scores_find_their_rows_in_any_order(path):
@@ -41,7 +41,7 @@ def test_scores_find_their_rows_in_any_order(path):
     store = stores.add_scores(path, table)
     assert store["rating"].values.tolist() == LENGTHS
     assert store["empty"].values.tolist() == [reply == "" for reply in REPLIES]
-    assert store.drop_vars(["rating", "empty"]).equals(small_run())
+    assert store.drop_vars(["rating", "empty"]).equals(steered_run())
 
 
 def test_missing_rows_and_gaps_get_no_score_and_a_warning(path):

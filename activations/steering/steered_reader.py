@@ -101,7 +101,8 @@ class SteeredReader:
 
         def read(runner: Runner) -> Reading:
             reader = SteeredReader(runner, self._blocks, self._layers, self._vectors)
-            list(reader.read(first))
+            if runner.shareable:  # Only a tree keeps what it has read.
+                list(reader.read(first))
             _, steered, unsteered = zip(*sorted(reader.read(second)), strict=True)
             return Reading(*to_host(logprobs_of(steered + unsteered)))
 

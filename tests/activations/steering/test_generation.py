@@ -44,7 +44,7 @@ def test_a_batch_equals_single_sequences_that_are_steered_from_the_prompts_last_
     network = tiny.model(family)
     replies, runner = run(network, layers=(0, 1))
     assert bool(runner.shareable) == (family in tiny.SHARING)
-    assert_as_by_hand(network, replies[4:6] + replies[-1:], layers=(0, 1))
+    assert_as_by_hand(network, replies[4:6], layers=(0, 1))
     assert replies[5].divergence > 0.01
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -52,6 +53,18 @@ class Editor:
         size = max(1, min(tokens // (2 * longest_suffix), 2 * tokens // longest_own))
         parts = np.array_split(np.arange(len(items)), -(-len(items) // size))
         return [slice(part[0], part[-1] + 1) for part in parts]
+
+    def cut_uneven(self, items: Sequence[Item]) -> list[slice]:
+        """Cut by each item's own size, so that one long prompt does not make every batch small."""
+        starts, filled = [0], np.zeros(2)
+        for number, item in enumerate(items):
+            own = len(item.prefix) + item.n_edited - len(self._shared_prefix)
+            size = np.array([2 * item.n_edited, own / 2])
+            if filled.any() and (filled + size).max() > self._runner.tokens:
+                starts.append(number)
+                filled[:] = 0
+            filled += size
+        return [slice(*ends) for ends in pairwise([*starts, len(items)])]
 
     @cached_property
     def _shared_tree(self) -> PrefixTree:

@@ -7,7 +7,9 @@ all use this one tree.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from functools import partial
+from itertools import chain, repeat
 
 import numpy as np
 import torch
@@ -26,6 +28,7 @@ TREE_FAMILIES = frozenset(
 _WINDOWS = ("sliding_window", "attention_chunk_size")
 #: Each sequence of a pass over a cache may need a row of logits as wide as the vocabulary.
 _MOST_SEQUENCES = 256
+_BRANCHES_IN_BLOCK = 16
 _ROOT = -1
 
 #: The nodes of a sequence, one for each of its tokens.
@@ -58,11 +61,17 @@ class PrefixTree:
     """A tree of tokens that lays its nodes out as forward passes.
 
     A ``cached`` tree keeps the keys and values of the nodes that were run, and later passes attend
-    to them. Without a cache, each pass stands alone.
+    to them. Without a cache, each pass stands alone. ``long_branches`` says that most cached nodes
+    will belong to one sequence each, as in long replies.
     """
 
-    def __init__(self, dtype: torch.dtype, *, cached: bool) -> None:
+    def __init__(self, dtype: torch.dtype, *, cached: bool, long_branches: bool = False) -> None:
         self._dtype = dtype
+        # With a cache, a few queries mostly see most of the keys, so there is little to skip.
+        self._make_mask: Callable[[np.ndarray, torch.dtype], torch.Tensor]
+        self._make_mask = additive_mask if cached else sparse_mask
+        if long_branches:
+            self._make_mask = partial(sparse_mask, queries_in_block=_BRANCHES_IN_BLOCK)
         self._storage: Storage | None = {} if cached else None
         #: From a parent, a token and an owner to the node. A node's number is its cache slot.
         self._children: dict[tuple[int, int, int | None], int] = {}
@@ -70,17 +79,22 @@ class PrefixTree:
         self._free: list[int] = []
         #: By row, the first position whose outputs are needed, if that is not only the last.
         self.needed_from: dict[int, int] = {}
+        #: By row, a position and the owner of its nodes from there on. The rest must have been run.
+        self.owned_from: dict[int, tuple[int, int]] = {}
 
     @property
     def nodes(self) -> set[int]:
         """All that the tree holds."""
         return set(self._children.values())
 
-    def find(self, ids: Sequence[int]) -> Path:
-        """Return the path of the longest prefix of ``ids`` that the tree holds."""
+    def find(self, ids: Sequence[int], start: int = 0, owner: int | None = None) -> Path:
+        """Return the path of the longest prefix of ``ids`` that the tree holds.
+
+        From the position ``start`` on, the nodes are those of ``owner``.
+        """
         path = [_ROOT]
-        for token in ids:
-            if (node := self._children.get((path[-1], token, None))) is None:
+        for token, own in zip(ids, chain(repeat(None, start), repeat(owner)), strict=False):
+            if (node := self._children.get((path[-1], token, own))) is None:
                 break
             path.append(node)
         return path[1:]
@@ -114,12 +128,10 @@ class PrefixTree:
             depths = np.flatnonzero(own >= 0)
             visible[own[depths, None], own + len(past)] = np.arange(len(own)) <= depths[:, None]
         cache = None if self._storage is None else NodeCache(self._storage, past, nodes)
-        # With a cache, a few queries see most of the keys, so there is little to skip.
-        make_mask = sparse_mask if cache is None else additive_mask
         inputs = {
             "input_ids": torch.tensor([[self._tokens[node] for node in nodes]]),
             "position_ids": torch.from_numpy(visible.sum(axis=1) - 1)[None],
-            "attention_mask": make_mask(visible, self._dtype),
+            "attention_mask": self._make_mask(visible, self._dtype),
         }
         return Batch(inputs, list(paths), places, cache)
 
@@ -138,17 +150,18 @@ class PrefixTree:
             attended: set[int] = set()
             while queue and (self._storage is None or len(paths) < _MOST_SEQUENCES):
                 ids = sequences[queue[-1]]
-                known = self.find(ids)
+                start, owner = self.owned_from.get(queue[-1], (0, None))
+                known = self.find(ids, start, owner)
                 missing = ids[len(known) :]
                 # Outputs are not cached, so a needed token that an earlier pass ran is run again.
                 first = min(len(known), self.needed_from.get(queue[-1], len(ids) - 1))
                 again = [node for node in known[first:] if node not in running]
                 n_running = len(running) + len(again) + len(missing)
                 # GPT-2 and GPT-J size their causal buffer by the context, so a pass must fit in it.
-                n_attended = len(attended.union(known)) + len(missing)
+                n_attended = len(attended) + len(set(known) - attended) + len(missing)
                 if paths and (n_running > tokens or n_attended > context):
                     break
-                path = paths[queue.pop()] = self.extend(known, missing)
+                path = paths[queue.pop()] = self.extend(known, missing, owner)
                 running |= dict.fromkeys(path[first:])
                 attended.update(path)
             yield self.batch(paths, list(running))

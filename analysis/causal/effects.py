@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import xarray as xr
 from ...core.errors import ProbestatsError
 from ...core.result import Metric, make_result
 from ...core.schema import Kind, kind_of
-from ...core.text.messages import excerpt, listing
+from ...core.text.messages import excerpt
 from ..engine.checks import require_classes
 from ..engine.metrics import (
     BOUNDED_T,
@@ -33,17 +34,20 @@ from ..inputs.outcomes import (
     opened,
     read_outcomes,
 )
-from ..kernels.inference.estimate import Estimate, unknown
+from ..inputs.steering_rows import ColumnNames
+from ..kernels.causal.controls import against_controls
+from ..kernels.causal.moves import slopes_through_zero
+from ..kernels.inference.estimate import unknown
 from ..kernels.inference.means import Mean
 from ..kernels.inference.multiplicity import holm
 from ..kernels.inference.probabilities import share
 from ..kernels.inference.resampling import N_FOLDS
-from ..kernels.inference.scores import joint_df
+from .caveats import BROKEN_MASS, check_controls, note_small_shift
 from .patch_map import patch_map
+from .steering_effects import steering_effects
 from .unsteered_gap import UnsteeredGap
 
 GOALS = ("to_true", "to_false", "both")
-_BROKEN_MASS = 0.5
 #: Each metric, as yet without its values.
 _METRICS = {
     "shift": Metric(
@@ -81,19 +85,50 @@ Cell = tuple[int, int, int]
 
 @fill_docstring
 def effects(
-    outcomes: Outcomes, *, groups: Names = "group", confidence_level: float = 0.95
+    outcomes: Outcomes,
+    *,
+    outcome: str | None = None,
+    text: str | None = None,
+    direction: str | None = None,
+    strength: str | None = None,
+    outcome_range: Sequence[float] | None = None,
+    reverse: bool = False,
+    against: Names = None,
+    groups: Names = "group",
+    confidence_level: float = 0.95,
 ) -> xr.Dataset:
-    """Test what steering or patching did to a model's answers.
+    """Test what steering or patching did to a model's answers, or to any other outcome.
 
-    With PD = p_true - p_false, the shift is the mean change of PD towards the opposite label, and
-    the normalised indirect effect (NIE) divides it by the unsteered gap in PD between true and
-    false statements. Intervals are for these directions and this prompt on new groups; they are
-    paired by statement. If the model cannot do the task unsteered, the NIE is unbounded.
+    With ``outcome``, or a store from `activations.steer`, no labels are needed. Each prompt is
+    paired with itself at strength 0, and its samples are averaged.
+
+    Otherwise the answers are true or false. With PD = p_true - p_false, the shift is the mean
+    change of PD towards the opposite label, and the normalised indirect effect (NIE) divides it by
+    the unsteered gap in PD between true and false statements. Intervals are for these directions
+    and this prompt on new groups; they are paired by statement. If the model cannot do the task
+    unsteered, the NIE is unbounded.
 
     Parameters
     ----------
     {outcomes}
-        A store from `activations.patch` works too.
+        A store from `activations.patch` or `activations.steer` works too.
+    outcome
+        The numeric or binary column to test; of a steering store, by default ``score``. A table
+        then needs only ``text``, ``direction`` and ``strength`` besides, and may have ``group``,
+        ``dataset``, ``control_for`` and side effects. A direction's baseline is its own rows of
+        strength 0, or else those of a direction that has no others, such as "none".
+    text, direction, strength
+        With ``outcome``: what the table calls these columns, if not that.
+    outcome_range
+        The least and the greatest possible outcome, such as ``(0, 10)``. Intervals allow for
+        unseen prompts that move this far. By default a store's own range, or else one that
+        reaches somewhat beyond the values seen.
+    reverse
+        A positive strength is meant to lower the outcome. This decides what is the wrong way, and
+        on which side a direction must beat its controls. Shifts keep their signs.
+    against
+        With ``outcome``: the directions that all others are compared with. By default all, or of
+        more than 8 the first.
     {groups, confidence_level}
 
     Returns
@@ -103,6 +138,11 @@ def effects(
         ``wrong_way``, ``answer_mass``, ``specificity`` where there are controls, and
         ``shift_minus_<direction>``, the paired comparisons. ``slope`` is the dose-response.
         For patches, ``change`` and ``recovered`` over ``layer`` and ``token`` instead.
+
+        With ``outcome``, over ``direction`` and ``strength``: ``mean``, ``shift`` (from strength
+        0, with its sign), ``wrong_way``, ``specificity``, ``shift_minus_<direction>``, and the
+        side effects ``kl``, ``reply_logprob``, ``token_logprob`` and ``answer_mass``, as far as
+        they were recorded; and ``slope``.
 
     Notes
     -----
@@ -137,9 +177,34 @@ def effects(
     0   to_true      0.32    0.30     0.36
     1  to_false      0.35    0.33     0.39
     2      both      0.33    0.33     0.34
+
+    A judge's scores, which steering raises by 0.08 for each unit of strength:
+
+    >>> rows = pd.DataFrame({"text": rows["text"], "unsteered": rng.uniform(0.3, 0.7, 100)})
+    >>> table = rows.merge(pd.DataFrame({"strength": [-1, 0, 1]}), how="cross")
+    >>> table["score"] = table.eval("unsteered + 0.08 * strength") + rng.normal(0, 0.03, 300)
+    >>> result = analysis.effects(table.assign(direction="kind"), outcome="score")
+    >>> chosen = result.sel(metric="shift")
+    >>> analysis.summary(chosen)[["strength", "estimate", "ci_low", "ci_high"]].round(2)
+       strength  estimate  ci_low  ci_high
+    0      -1.0     -0.08   -0.09    -0.07
+    1       0.0      0.00    0.00     0.00
+    2       1.0      0.08    0.07     0.09
     """
     source = opened(outcomes)
-    if isinstance(source, xr.Dataset) and kind_of(source) is Kind.PATCHES:
+    kind = kind_of(source) if isinstance(source, xr.Dataset) else None
+    names = ColumnNames(outcome, text, direction, strength)
+    options: dict[str, Any] = {"outcome_range": outcome_range, "against": against}
+    if outcome is not None or kind is Kind.STEERING:
+        options |= {"groups": groups, "confidence_level": confidence_level}
+        return steering_effects(source, names, reverse=reverse, **options)
+    for name, value in (names._asdict() | options | {"reverse": reverse or None}).items():
+        if value is not None:
+            raise ProbestatsError(
+                f"{name}= (--{name.replace('_', '-')}) is for testing a column with no labels. "
+                "Name that column with outcome= (--outcome)."
+            )
+    if isinstance(source, xr.Dataset) and kind is Kind.PATCHES:
         return patch_map(source, groups=groups, confidence_level=confidence_level)
     table = read_outcomes(source)
     if not table.conditions:
@@ -177,7 +242,7 @@ class _Effects:
             )
             for goal, rows in self._usable(self._moves[place]):
                 self._measure((*place, goal), condition, rows)
-            if np.nanmean(condition.mass) < _BROKEN_MASS * self._table.baseline.mass.mean():
+            if np.nanmean(condition.mass) < BROKEN_MASS * self._table.baseline.mass.mean():
                 self._sample.caution(
                     f"{excerpt(name)} at strength {strength:g} more than halves p_true + p_false: "
                     "the steering has broken the model, and its shift is not a change of mind."
@@ -231,10 +296,7 @@ class _Effects:
         shift = Mean.within(moves, rows, units, self._limits)
         estimates["shift"][cell] = shift.tested(level)
         if shift.could_be_cancelled(level):
-            self._sample.note(
-                f"A shift by {excerpt(self._directions[cell[0]])} is significant but small for "
-                "this many groups: a few unseen ones that moved far the other way could cancel it."
-            )
+            note_small_shift(self._sample, [self._directions[cell[0]]])
         estimates["nie"][cell] = self._gap(~np.isnan(moves)).normalised(shift)
         mass = Mean.of(condition.mass, rows, units).estimate(level)
         estimates["answer_mass"][cell] = np.clip(mass, 0, 1)
@@ -247,14 +309,7 @@ class _Effects:
             shifts = self._control_shifts[cell][:n_controls] = others[:, rows].mean(axis=1)
             usual = others.mean(axis=0)
             beyond = Mean.within(moves - usual, rows, units, self._limits - usual)
-            specificity = Estimate(beyond.value, -np.inf, np.inf)
-            if n_controls > 1:
-                # The controls are a sample too; Satterthwaite's rule joins the two errors.
-                spread = shifts.var(ddof=1) / n_controls
-                df = joint_df((beyond.error**2, beyond.df), (spread, n_controls - 1))
-                specificity = replace(beyond, other_variance=spread, df=df).estimate(level)
-            rank = (1 + (shifts >= shift.value - 1e-12).sum()) / (1 + n_controls)
-            estimates["specificity"][cell] = specificity._replace(pvalue=rank)
+            estimates["specificity"][cell] = against_controls(shift.value, beyond, shifts, level)
 
     def _metric(self, name: str) -> Metric:
         values = with_tests(self._estimates[name])
@@ -293,10 +348,8 @@ class _Effects:
         for number, moves in enumerate(self._moves):
             run = ~np.isnan(moves).all(axis=1)
             doses = np.compress(run, self._strengths)
-            slopes = doses @ moves[run] / (doses @ doses)
+            slopes, limits = slopes_through_zero(doses, moves[run], self._limits)
             for goal, rows in self._usable(slopes) if len(doses) > 1 else ():
-                limits = np.multiply.outer(doses, self._limits) / (doses @ doses)
-                limits = np.sort(limits, axis=1).sum(axis=0)
                 slope = Mean.within(slopes, rows, self._sample.units, limits)
                 estimates[number, goal] = slope.tested(self._level)
         adjusted = with_tests(estimates)["pvalue_adjusted"]
@@ -306,13 +359,5 @@ class _Effects:
         counts = {
             key: len(c.controls) for key, c in self._table.conditions.items() if len(c.controls)
         }
-        if bare := [name for name in self._directions if name not in dict(list(counts))]:
-            self._sample.note(
-                f"{listing(bare)} had no controls. Any large steering vector moves the output, so "
-                "a shift alone does not show that the direction is special."
-            )
-        if counts and (floor := len(counts) / (1 + max(counts.values()))) > 1 - self._level + 1e-12:
-            self._sample.caution(
-                f"With these controls no adjusted p-value of specificity can fall below "
-                f"{min(floor, 1):.2g}. Run more controls, or test fewer directions."
-            )
+        bare = [name for name in self._directions if name not in dict(list(counts))]
+        check_controls(self._sample, bare, len(counts) / (1 + max(counts.values(), default=0)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -30,8 +30,9 @@ Outcomes: TypeAlias = xr.Dataset | pd.DataFrame | str | os.PathLike[str]
 _Refuse = Callable[[Any, str], None]
 
 _NEEDED = ("label", "direction", "strength", "p_true", "p_false")
-_VARIANT = ("operation", "layers", "tokens")
-_NAMES = ("direction", "control_for", *_VARIANT)
+#: Rows that differ in one of these columns are never pooled.
+VARIANT = ("operation", "layers", "tokens")
+_NAMES = ("direction", "control_for", *VARIANT)
 _VERBATIM = {"text", "statement", "dataset", "group", "label", *_NAMES}
 #: What a half-precision run, or rounding in a file, may change a probability by, as a share.
 _ROUNDING = 0.011
@@ -107,7 +108,7 @@ def read_outcomes(outcomes: xr.Dataset | pd.DataFrame | Path) -> OutcomeTable:
         return values
 
     steered = table[~is_baseline]
-    names = _names(steered)
+    names = condition_names(steered, VARIANT)
     tested = steered["control_for"] == ""
     keys = set(zip(names[tested], steered["strength"][tested], strict=True))
     conditions = {}
@@ -139,19 +140,18 @@ def _checked_rows(outcomes: xr.Dataset | pd.DataFrame | Path) -> tuple[pd.DataFr
     source = "The outcomes"
     if isinstance(outcomes, Path):
         source = str(outcomes)
-        cells = tidy(read_cells(outcomes, Header(("p_true",))), _VERBATIM)
+        cells = tidy(read_cells(outcomes, Header(("p_true",), "outcome")), _VERBATIM)
     elif isinstance(outcomes, xr.Dataset):
         if "p_true" not in outcomes:
             raise ProbestatsError("This store holds no outcomes. Pass one from intervene().")
-        dims, variables = outcomes["p_true"].dims, outcomes.variables
-        frame = pd.DataFrame({n: v.to_numpy() for n, v in variables.items() if v.dims == dims})
-        cells = Cells(frame, range(len(frame)), source)
+        cells = cells_of(outcomes, outcomes["p_true"].dims, source)
     else:
         cells = Cells(outcomes, range(len(outcomes)), source)
     if absent := [name for name in _NEEDED if name not in map(header_key, cells.frame.columns)]:
         raise ProbestatsError(
             f"{source} must have the columns text, {', '.join(_NEEDED)}; "
-            f"{listing(absent)} is missing."
+            f"{listing(absent)} is missing. effects() tests any other column, with no labels, if "
+            "outcome= (--outcome) names it."
         )
     table = as_table(cells.frame, source=source, row_numbers=cells.row_numbers)
 
@@ -173,10 +173,7 @@ def _checked_rows(outcomes: xr.Dataset | pd.DataFrame | Path) -> tuple[pd.DataFr
         "p_true and p_false add up to more than 1.",
     )
     for name in _NAMES:
-        codes, seen = pd.factorize(table[name]) if name in table else (np.full(len(table), -1), [])
-        table[name] = np.array(
-            [*("" if is_blank(value) else as_text(value) for value in seen), ""], dtype=object
-        )[codes]
+        table[name] = spelled(table[name]) if name in table else ""
     table["operation"] = table["operation"].str.lower().replace("", "add")
     steered = table["strength"] != 0
     refuse(
@@ -187,11 +184,27 @@ def _checked_rows(outcomes: xr.Dataset | pd.DataFrame | Path) -> tuple[pd.DataFr
     return table, refuse
 
 
-def _names(steered: pd.DataFrame) -> pd.Series:
+def cells_of(store: xr.Dataset, dims: tuple[Hashable, ...], source: str) -> Cells:
+    """Return a store's variables and coordinates along one dimension as a table."""
+    frame = pd.DataFrame({n: v.to_numpy() for n, v in store.variables.items() if v.dims == dims})
+    return Cells(frame, range(len(frame)), source)
+
+
+def spelled(values: pd.Series) -> np.ndarray:
+    """Return a column as text, which is empty where a cell is."""
+    try:
+        codes, seen = pd.factorize(values)
+    except TypeError:  # Lists, such as a chat's messages, cannot be hashed.
+        codes, seen = pd.factorize(values.map(as_text, na_action="ignore"))
+    words = ["" if is_blank(value) else as_text(value) for value in seen]
+    return np.asarray(np.array([*words, ""], dtype=object)[codes])
+
+
+def condition_names(steered: pd.DataFrame, variant: Sequence[str]) -> pd.Series:
     """Name the tested direction of each row, adding what tells apart its unlike conditions."""
     owner = steered["control_for"].where(steered["control_for"] != "", steered["direction"])
     names = owner.copy()
-    for column in _VARIANT:
+    for column in (name for name in variant if name in steered):
         varies = steered[column].groupby(owner).transform("nunique") > 1
         prefix = "" if column == "operation" else f"{column} "
         if varies.any():

@@ -81,6 +81,27 @@ class Steering(Bundle):
     max_statements: Annotated[int | None, Option(help="Score about this many per data set.")] = None
 
 
+@dataclass
+class AnyOutcome(Bundle):
+    """For testing a column with no labels."""
+
+    outcome: Annotated[
+        str | None, o.column("The numbers to test, with no labels. Of a steering store, 'score'.")
+    ] = None
+    text: Annotated[str | None, o.column("With --outcome: the prompts, if not 'text'.")] = None
+    direction: Annotated[str | None, o.column("The directions' names, if not 'direction'.")] = None
+    strength: Annotated[str | None, o.column("The strengths, if not 'strength'.")] = None
+    outcome_range: Annotated[
+        Any, o.parsed("The least and greatest possible outcome.", o.numbers, "LOW,HIGH")
+    ] = None
+    reverse: Annotated[
+        bool, Option("--reverse", help="A positive strength is meant to lower the outcome.")
+    ] = False
+    against: Annotated[
+        list[str] | None, o.names("Compare with these directions. By default all, if they are few.")
+    ] = None
+
+
 @family.command
 def intervene(
     model: o.Model,
@@ -143,15 +164,29 @@ def patch(
 def effects(
     outcomes: Annotated[
         str,
-        Argument(help="A store from intervene or patch, or a CSV file.", metavar="FILE_OR_STORE"),
+        Argument(
+            help="A store from steer, intervene or patch, or a table.", metavar="FILE_OR_STORE"
+        ),
     ],
     *,
     few_shot: Annotated[
         bool, Option("--few-shot", help="Score the unsteered answers instead.")
     ] = False,
+    column: AnyOutcome,
     units: Units,
     outputs: Outputs,
 ) -> None:
-    """Test the outcomes of interventions. Needs no model."""
-    analyze = probestats.analysis.few_shot if few_shot else probestats.analysis.effects
-    outputs.show(analyze(outcomes, **units))
+    """Test the outcomes of steering and patching. Needs no model.
+
+    With --outcome, any table with a prompt, a direction, a strength and a number in each row will
+    do. Rows of strength 0 are the baseline.
+    """
+    if not few_shot:
+        outputs.show(probestats.analysis.effects(outcomes, **column, **units))
+    elif column == AnyOutcome():
+        outputs.show(probestats.analysis.few_shot(outcomes, **units))
+    else:
+        raise BadParameter(
+            "It scores true and false answers. Leave out --outcome and its options.",
+            param_hint="--few-shot",
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -30,7 +31,7 @@ class Mean:
     parts: tuple[tuple[Score, float], ...] = ()
 
     @classmethod
-    def of(cls, values: np.ndarray, rows: np.ndarray | None, units: Units) -> Mean:
+    def of(cls, values: np.ndarray, rows: np.ndarray | None, units: Units) -> Self:
         """Average the values in a mask of rows; None is all rows."""
         rows = np.ones(len(values), dtype=bool) if rows is None else rows
         weights, value = rows / rows.sum(), float(values[rows].mean())
@@ -38,13 +39,13 @@ class Mean:
         return cls(value, influence, units.degrees_of_freedom(weights))
 
     @classmethod
-    def within(cls, values: np.ndarray, rows: np.ndarray, units: Units, limits: np.ndarray) -> Mean:
+    def within(cls, values: np.ndarray, rows: np.ndarray, units: Units, limits: np.ndarray) -> Self:
         """Like `of`, for moves from 0 that cannot pass the (lower or upper, row) ``limits``.
 
         A mean can be owed to a few groups that move far, and a small sample may hold none of them.
         No t interval sees that, but Wilson's interval on the share of the room that is used does.
         """
-        own, parts = units.subset(rows), []
+        own, parts = units if rows.all() else units.subset(rows), []
         for sign, limit in zip(_SIDES, limits, strict=True):
             room = max(float(sign * limit[rows].mean()), 1e-12)
             used = np.maximum(sign * values[rows], 0) / room
@@ -123,3 +124,51 @@ class Mean:
     def _tail_df(self) -> float:
         """Heavy tails make a variance less certain than the number of units says."""
         return min(self.df, 2 / max(self._moment(4) - 1 / len(self.influence), 1e-12))
+
+
+class Shift(Mean):
+    """A mean of moves that may all be alike, as those of a rating or a binary outcome can be."""
+
+    @classmethod
+    def of_moves(cls, moves: np.ndarray, units: Units, room: float) -> Shift:
+        """Average moves from 0. Groups that the sample lacks may move by ``room``, either way."""
+        limits = np.outer(_SIDES, np.full(len(moves), max(room, np.abs(moves).mean())))
+        return cls.within(moves, np.ones(len(moves), dtype=bool), units, limits)
+
+    def estimate(self, confidence_level: float) -> Estimate:
+        """Also allow for groups that do not move, at the share that a sample may lack.
+
+        Where a binary outcome turned in every group, that is Clopper and Pearson's bound. It never
+        reaches 0, so the interval still agrees with the test.
+        """
+        plain = super().estimate(confidence_level)
+        diluted = self.value * ((1 - confidence_level) / 2) ** (1 / self._n_units)
+        return plain._replace(low=min(plain.low, diluted), high=max(plain.high, diluted))
+
+    def pvalue(self) -> float:
+        """Test "the value is 0". Equal moves have no variance to go by, and get the sign test."""
+        if self.value and self.error <= 1e-9 * abs(self.value):
+            return min(2 * 0.5**self._n_units, 1)
+        return super().pvalue()
+
+    @property
+    def _n_units(self) -> float:
+        return self.parts[0][0].n_units
+
+
+def mean_between(
+    values: np.ndarray, units: Units, ends: np.ndarray, confidence_level: float
+) -> Estimate:
+    """Return the mean of values that lie between two ``ends``.
+
+    Each bound is the further of two: Wilson's on that scale, which holds where the values are all
+    alike, and that of the t interval, which follows a long tail.
+    """
+    least, width = ends[0], ends[1] - ends[0]
+    if not width:
+        return Estimate(least, least, least, error=0.0)
+    share = proportion(((values - least) / width).clip(0, 1), units)
+    low, high = least + width * np.array(share.interval(confidence_level))
+    plain = Mean.of(values, None, units).estimate(confidence_level)
+    low, high = np.clip([min(low, plain.low), max(high, plain.high)], *ends)
+    return plain._replace(low=low, high=high)

@@ -14,6 +14,7 @@ from ..context import Context
 from ..record import Finding, Record, each
 from ..selection import passes
 from ..wording import MOST_LISTED, limits, with_pvalue
+from .comparisons import PREFIX, with_few_pairs
 
 _BROKEN_MASS = 0.5
 
@@ -64,9 +65,9 @@ def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
 def _advantages(own: xr.Dataset) -> list[str]:
     """Name the directions that this one is shown to beat, at the same strength."""
     cells = {
-        metric.removeprefix("shift_minus_"): own.sel(metric=metric)
+        metric.removeprefix(PREFIX): own.sel(metric=metric)
         for metric in own["metric"].values
-        if metric.startswith("shift_minus_")
+        if metric.startswith(PREFIX)
     }
     return [
         f" It exceeds that of '{other}' (by {with_pvalue(cell, digits=3)})."
@@ -115,5 +116,6 @@ RECORD = Record(
     findings=each(_findings),
     pictures=each(_pictures),
     overview=each(_overview),
+    printed=with_few_pairs,
     of_interventions=True,
 )

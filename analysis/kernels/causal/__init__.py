@@ -1,0 +1,1 @@
+"""The statistics of interventions: paired moves, and their controls."""

@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from claims import findings, told
+from matplotlib.figure import Figure
+from steered import judged, steering_store
+
+from probestats import analysis, report, stores, studies
+from probestats.report.export import tables
+
+
+def effects(*arguments, **options):
+    return analysis.effects(judged(*arguments, **options), outcome="score")
+
+
+@pytest.fixture(scope="module")
+def special():
+    return effects({"kind": 0.08}, controls=19)
+
+
+def test_each_side_to_which_the_outcome_moves_is_named(special):
+    assert "raises score at strength 1 and lowers it at strength -1" in told(special)
+    assert "is not shown to move score" in told(effects({"kind": 0}))
+
+
+def test_a_direction_is_called_special_only_if_it_beats_its_controls(special):
+    assert "beats its 19 random controls at strengths -1 and 1" in told(special)
+    assert "not shown to beat" in told(effects({"kind": 0.08}, controls=19, control_gain=0.08))
+
+
+def test_the_effect_stands_beside_its_side_effects(special):
+    kl = special["estimate"].sel(metric="kl", strength=1).item()
+    assert f"the KL divergence is {kl:.2f} [" in told(special)
+
+
+def test_only_the_better_direction_is_said_to_be_better():
+    weak, kind = findings(effects({"weak": 0.02, "kind": 0.08}))
+    assert "steers better than 'weak' at strengths -1 and 1" in kind.sentence
+    assert "better" not in weak.sentence
+    assert "There were no controls" in weak.caveat
+
+
+def pairs_printed(result):
+    return {name for name in tables.brief(result)["metric"] if name.startswith("shift_minus")}
+
+
+def test_many_directions_print_only_the_comparisons_with_the_leader():
+    result = effects({f"d{k}": k / 50 for k in range(7)}, strengths=[1])
+    assert pairs_printed(result) == {"shift_minus_d6"}
+    assert any("Only the comparisons with 'd6'" in note for note in tables.reading_notes(result))
+    assert analysis.summary(result)["metric"].str.startswith("shift_minus").sum() == 7 * 7 * 2
+    assert len(findings(result)) == 6
+
+
+def test_so_do_many_directions_on_true_and_false_answers():
+    table = judged({f"d{k}": k / 50 for k in range(4)}, strengths=[1])
+    label = table["group"] % 2
+    p = (table["score"] - 0.5) * (1 - 2 * label) / 2 + 0.3 + 0.4 * label
+    result = analysis.effects(table.assign(label=label, p_true=p, p_false=1 - p))
+    assert pairs_printed(result) == {"shift_minus_d3"}
+
+
+def test_the_dose_response_draws_the_shifts_and_the_controls(special):
+    ax = report.plot_dose_response(special, ax=Figure().add_subplot())
+    assert np.array_equal(ax.lines[0].get_ydata(), special["estimate"].sel(metric="shift")[0])
+    assert np.ma.count(ax.collections[0].get_offsets()[:, 1]) == 2 * 19
+
+
+def test_side_effects_are_drawn_against_the_shifts(special):
+    ax = report.plot_side_effects(special, ax=Figure().add_subplot())
+    expected = special["estimate"].sel(metric=["kl", "shift"], direction="kind")
+    assert np.array_equal(ax.lines[0].get_data(), expected)
+
+
+def test_analyze_reports_each_outcome_of_a_steering_store(tmp_path):
+    table = judged({"<b>kind": 0.08}).eval("high = score > 0.5")
+    table = table.drop(columns=["reply_logprob", "reply_tokens"])
+    done = studies.analyze(steering_store(table), tmp_path / "out", progress=False)
+    assert list(done.results) == ["effects score", "effects high"]
+    page = done.report.read_text(encoding="utf-8")
+    assert "raises high" in page
+    assert "<b>kind" not in page
+    saved = stores.open_store(tmp_path / "out" / "results" / "effects_score.zarr")
+    assert told(saved) == told(done.results["effects score"])
+
+
+def test_analyze_refuses_options_that_steering_has_no_use_for(tmp_path):
+    with pytest.raises(stores.ProbestatsError, match="no use for 'layers'"):
+        studies.analyze(steering_store(judged({"kind": 0})), tmp_path, layers=3)
+
+
+def test_the_command_names_a_files_columns(cli, tmp_path):
+    table = judged({"kind": 0.08})[["text", "direction", "strength", "score"]]
+    table.set_axis(list("abcd"), axis=1).to_csv(tmp_path / "o.csv", index=False)
+    flags = "--text a --direction b --strength c --outcome d --outcome-range 0,1 --format json"
+    status, output, errors = cli("effects", tmp_path / "o.csv", *flags.split())
+    shifts = pd.DataFrame(json.loads(output)).query("metric == 'shift'")["estimate"]
+    assert status == 0
+    assert shifts.tolist() == pytest.approx([-0.08, 0, 0.08], abs=0.015)
+    assert "Slope of 'kind'" in errors

@@ -8,7 +8,7 @@ from probestats.core.schema import Kind, header
 
 
 def judged(gains, *, n=40, strengths=(-1, 1), controls=0, control_gain=0.0, samples=1):
-    """Scores that each direction moves by its gain for each unit of strength. Prompts are paired."""
+    """Scores that a direction moves by its gain for each unit of strength, in groups of two."""
     rng, runs = np.random.default_rng(0), [("none", "", 0.0, 0.0)]
     for name, gain in gains.items():
         own = [(name, "", gain)]

@@ -13,6 +13,11 @@ from ...core.errors import ProbestatsError
 from ...core.text.messages import excerpt, listing
 from .steering_rows import SteeringRows
 
+_NO_BASELINE = (
+    "The steered prompts have no baseline. Add each one's unsteered outcome, in a row of strength "
+    "0 with the same text and data set. The text is the prompt alone, without the reply."
+)
+
 
 @dataclass(frozen=True)
 class Run:
@@ -57,9 +62,7 @@ def by_direction(read: SteeringRows) -> dict[str, Steered]:
     if is_baseline.all():
         raise ProbestatsError("All rows with a value have strength 0, so there is no effect.")
     if not is_baseline.any():
-        raise ProbestatsError(
-            "There is no baseline. Add each prompt's unsteered outcome, in a row of strength 0."
-        )
+        raise ProbestatsError(_NO_BASELINE)
     steered = rows[~is_baseline]
     owners = dict(steered[["name", "owner"]].drop_duplicates().itertuples(index=False))
     baselines = _baselines(read, rows[is_baseline], list(dict.fromkeys(owners.values())))
@@ -80,10 +83,7 @@ def by_direction(read: SteeringRows) -> dict[str, Steered]:
             own.runs[strength] = paired
             unpaired.update(np.setdiff1d(run.prompts, paired.prompts, assume_unique=True))
     if not any(len(run.prompts) for own in directions.values() for run in own.runs.values()):
-        raise ProbestatsError(
-            "No steered prompt has a baseline. A row of strength 0 must have the same text and "
-            "data set as the steered rows: the prompt alone, without the reply."
-        )
+        raise ProbestatsError(_NO_BASELINE)
     if unpaired:
         read.cautions.append(
             f"{len(unpaired):,} of the prompts have no baseline, such as "

@@ -95,6 +95,11 @@ def read_rows(
         rows["token_logprob"] = rows["reply_logprob"] / np.where(lengths > 0, lengths, np.nan)
         sides.append("token_logprob")
     reader.explain_repeats(rows, header_key(outcome))
+    is_steered = np.isin(prompt, prompt[rows["strength"] != 0])
+    if is_steered.any() and not is_steered.all():
+        example = excerpt(prompts["text"][prompt[is_steered.argmin()]])
+        reader.notes.append(f"Prompts that were never steered, such as {example}, were left out.")
+        rows = rows[is_steered]
     measures = ["outcome", *(name for name in sides if rows[name].notna().any())]
     recorded = _recorded_range(source, outcome) if isinstance(source, xr.Dataset) else None
     return SteeringRows(prompts, rows, measures, outcome, recorded, reader.notes, reader.cautions)

@@ -56,6 +56,11 @@ def test_a_reply_beside_the_prompt_does_not_part_its_rows(table, expected):
     xr.testing.assert_allclose(effects(with_replies), expected)
 
 
+def test_a_row_of_totals_changes_nothing(table, expected):
+    total = pd.DataFrame({"text": ["Total"], "strength": [0], "score": [table["score"].sum()]})
+    xr.testing.assert_allclose(effects(pd.concat([table, total])), expected)
+
+
 def test_prompts_may_be_chats(table, expected):
     chats = [[{"role": "user", "content": text}] for text in table["text"]]
     xr.testing.assert_allclose(effects(table.drop(columns="text").assign(messages=chats)), expected)

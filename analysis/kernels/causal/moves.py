@@ -22,6 +22,7 @@ class Baseline:
         #: The way to the further end. It holds on both sides: where no prompt of a sample can
         #: fall, as when all are at 0, those that it lacks still can.
         self._room = float(np.abs(ends - values.mean()).max())
+        self._width = float(ends[1] - ends[0])
 
     def moves(self, steered: np.ndarray) -> np.ndarray:
         """Return (..., prompt) changes. Means of the same samples in another order are equal."""
@@ -30,7 +31,7 @@ class Baseline:
 
     def shift(self, steered: np.ndarray) -> Shift:
         """Return the mean change."""
-        return Shift.of_moves(self.moves(steered), self._units, self._room)
+        return Shift.of_moves(self.moves(steered), self._units, self._room, self._width)
 
     def wrong_way(self, steered: np.ndarray, sign: int, confidence_level: float) -> Estimate:
         """Return the share of prompts that move against the intention."""
@@ -40,7 +41,7 @@ class Baseline:
         """Return the mean slope of lines through 0, from (strength, prompt) values."""
         limits = np.array([-self._room, self._room])
         slopes, (_, room) = slopes_through_zero(strengths, self.moves(steered), limits)
-        return Shift.of_moves(slopes, self._units, room)
+        return Shift.of_moves(slopes, self._units, room, room * self._width / self._room)
 
     def specificity(self, steered: np.ndarray, sign: int, confidence_level: float) -> Estimate:
         """Test the first of (direction, prompt) values against the others, its controls."""
@@ -53,7 +54,8 @@ class Baseline:
     def difference(self, steered: np.ndarray, other: Baseline, other_steered: np.ndarray) -> Shift:
         """Return one shift less that of another direction, which may have its own baseline."""
         gaps = self.moves(steered) - other.moves(other_steered)
-        return Shift.of_moves(gaps, self._units, max(self._room, other._room))
+        largest = self._width + np.abs(self._values - other._values).max()
+        return Shift.of_moves(gaps, self._units, max(self._room, other._room), largest)
 
 
 def slopes_through_zero(

@@ -126,30 +126,47 @@ class Mean:
         return min(self.df, 2 / max(self._moment(4) - 1 / len(self.influence), 1e-12))
 
 
+@dataclass(frozen=True)
 class Shift(Mean):
     """A mean of moves that may all be alike, as those of a rating or a binary outcome can be."""
 
+    #: No move can be larger than this.
+    largest: float = np.inf
+
     @classmethod
-    def of_moves(cls, moves: np.ndarray, units: Units, room: float) -> Shift:
+    def of_moves(
+        cls, moves: np.ndarray, units: Units, room: float, largest: float = np.inf
+    ) -> Shift:
         """Average moves from 0. Groups that the sample lacks may move by ``room``, either way."""
         limits = np.outer(_SIDES, np.full(len(moves), max(room, np.abs(moves).mean())))
-        return cls.within(moves, np.ones(len(moves), dtype=bool), units, limits)
+        shift = cls.within(moves, np.ones(len(moves), dtype=bool), units, limits)
+        return replace(shift, largest=largest)
 
     def estimate(self, confidence_level: float) -> Estimate:
         """Also allow for groups that do not move, at the share that a sample may lack.
 
         Where a binary outcome turned in every group, that is Clopper and Pearson's bound. It never
         reaches 0, so the interval still agrees with the test.
+
+        Where it turned in all but one, that one looks like a heavy tail. But no moves vary more
+        than those that all have the `largest` size, so Wilson's interval for such is wide enough.
         """
         plain = super().estimate(confidence_level)
         diluted = self.value * ((1 - confidence_level) / 2) ** (1 / self._n_units)
-        return plain._replace(low=min(plain.low, diluted), high=max(plain.high, diluted))
+        low, high = min(plain.low, diluted), max(plain.high, diluted)
+        if np.isfinite(self.largest):
+            quantile = special.ndtri((1 + confidence_level) / 2)
+            down, up = wilson_reach((1 + self.value / self.largest) / 2, self._n_units, quantile)
+            low = max(low, self.value - 2 * self.largest * down)
+            high = min(high, self.value + 2 * self.largest * up)
+        return plain._replace(low=low, high=high)
 
     def pvalue(self) -> float:
         """Test "the value is 0". Equal moves have no variance to go by, and get the sign test."""
         if self.value and self.error <= 1e-9 * abs(self.value):
             return min(2 * 0.5**self._n_units, 1)
-        return super().pvalue()
+        at_worst = 2 * special.ndtr(-abs(self.value) / self.largest * np.sqrt(self._n_units))
+        return min(super().pvalue(), float(at_worst))
 
     @property
     def _n_units(self) -> float:

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from statsmodels.stats.proportion import proportion_confint
 
-from probestats.analysis.kernels.inference.means import Mean
+from probestats.analysis.kernels.inference.means import Mean, Shift, mean_between
 from probestats.analysis.kernels.inference.units import Units
 
 
@@ -45,3 +46,27 @@ def test_limits_only_widen_an_interval_and_never_change_whether_it_excludes_0(se
 @pytest.mark.parametrize(("size", "could"), [(0.01, True), (0.6, False)])
 def test_only_a_small_shift_could_be_cancelled_by_unseen_groups(size, could):
     assert within_one(size + np.linspace(0, 0.002, 20)).could_be_cancelled(0.95) == could
+
+
+def turned(up, down, size=20):
+    moves = np.repeat([1.0, -1.0, 0.0], [up, down, size - up - down])
+    return Shift.of_moves(moves, Units(np.arange(size)), room=1, largest=1)
+
+
+@given(st.integers(0, 15), st.integers(0, 5))
+def test_a_binary_shifts_interval_is_possible_and_agrees_with_its_test(up, down):
+    shift = turned(up, down).tested(0.95)
+    assert -1 <= shift.low <= shift.value <= shift.high <= 1
+    assert (shift.pvalue < 0.05) == (shift.low * shift.high > 0)
+
+
+def test_one_group_that_turns_back_does_not_hide_all_the_others():
+    wilson = 2 * np.array(proportion_confint(19, 20, method="wilson")) - 1
+    assert turned(19, 1).estimate(0.95).interval == pytest.approx(wilson)
+    assert turned(19, 1).pvalue() < 1e-4
+
+
+def test_a_mean_at_an_end_of_its_range_has_wilsons_bound():
+    quantile = stats.t.ppf(0.975, 11)
+    mean = mean_between(np.ones(12), Units(np.arange(12)), np.array([1, 5]), 0.95)
+    assert mean.interval == pytest.approx((1, 1 + 4 * quantile**2 / (12 + quantile**2)))

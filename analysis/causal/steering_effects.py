@@ -11,13 +11,22 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...core.cells import as_text
 from ...core.errors import ProbestatsError, check_choice
 from ...core.result import Metric, make_result
 from ...core.table import with_commas
 from ...core.text.messages import excerpt, listing
 from ..engine.checks import require_groups
-from ..engine.metrics import BOUNDED_T, WILSON, both_ways, side_estimate, with_intervals, with_tests
-from ..engine.options import Names, as_list
+from ..engine.metrics import (
+    BOUNDED_T,
+    SKEWED_T,
+    WILSON,
+    both_ways,
+    side_estimate,
+    with_intervals,
+    with_tests,
+)
+from ..engine.options import Names
 from ..engine.sample import Sample
 from ..engine.select import select_rows
 from ..inputs.outcome_range import checked_range, widened
@@ -37,7 +46,7 @@ from .caveats import BROKEN_MASS, check_controls, note_small_shift
 MOST_PAIRED = 8
 #: A result with more cells than this must not be nearly empty.
 _LARGE_GRID, _LEAST_FILLED = 10_000, 0.1
-_RANGED = f"{WILSON}, within the range of the values"
+_RANGED = f"the wider of Wilson's within the values' range, and {SKEWED_T}"
 _METRICS = {
     "mean": Metric({}, "the mean outcome, over prompts", _RANGED),
     "shift": Metric(
@@ -313,7 +322,8 @@ class _Effects:
 
     def _references(self, against: Names) -> list[int]:
         """Return the directions that all others are compared with."""
-        names = with_commas(map(str, as_list(against)), self._names)
+        given = [] if against is None else np.ravel(against).tolist()
+        names = with_commas(map(as_text, given), self._names)
         for name in names:
             check_choice("against", name, self._names)
         if against is None and len(self._names) > MOST_PAIRED:

@@ -118,7 +118,7 @@ def _default_outcome(source: object) -> str:
     if not names:
         raise ProbestatsError(
             "This store holds no outcome: its replies were not judged. Steer with a judge, or add "
-            "scores from elsewhere. To test a side effect alone, pass outcome='kl' (--outcome kl)."
+            "scores from elsewhere. effects() tests a side effect alone with outcome='kl'."
         )
     if names[0] != SCORE and len(names) > 1:
         raise ProbestatsError(f"Choose one of {listing(names)} with outcome= (--outcome).")

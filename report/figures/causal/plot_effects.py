@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import xarray as xr
 
+from ....core.errors import ProbestatsError
 from ....core.result import check_result
 from ...display_names import GOALS, level
 from .. import mpl
@@ -42,6 +43,8 @@ def plot_effects(
     >>> report.plot_effects(analysis.effects(outcomes)).get_title()
     'strength 1'
     """
+    if check_result(result).attrs.get("analysis") == "steering":
+        raise ProbestatsError("This is for true and false answers. Use plot_dose_response.")
     strengths = np.atleast_1d(check_result(result, "effects")["strength"])
     strength = strengths[np.abs(strengths - 1).argmin()] if strength is None else strength
     shifts = pick(result, strength=strength, metric="shift")

@@ -28,9 +28,9 @@ def _outcome(result: xr.Dataset) -> str:
 
 
 def _digits(cells: xr.Dataset) -> int:
-    """Return the decimals that show a thousandth of the outcome's range."""
+    """Return the decimals that show at least a hundredth of the outcome's range."""
     width = np.ptp(cells.attrs["parameters"]["outcome_range"])
-    return int(np.clip(3 - np.floor(np.log10(width)), 0, 12))
+    return int(np.clip(3 - np.ceil(np.log10(width)), 0, 12))
 
 
 def _side_effects(result: xr.Dataset) -> list[str]:
@@ -57,7 +57,7 @@ def _examples(steered: xr.Dataset) -> list[xr.Dataset]:
     chosen = []
     for side in (strengths > 0, strengths < 0):
         if (shown := strengths[side & passed]).size:
-            chosen.append(shown[len(shown) // 2])
+            chosen.append(sorted(shown, key=abs)[len(shown) // 2])
         elif side.any():
             chosen.append(max(strengths[side], key=abs))
     return [steered.sel(strength=strength) for strength in chosen]
@@ -106,12 +106,16 @@ def _specificity(steered: xr.Dataset) -> str:
         passes(cells),
         cells.isel(strength=int(cells["pvalue_adjusted"].to_numpy().argmin())),
     )
-    controls = f"its {best['n_controls'].item()} random controls"
+    count = best["n_controls"].item()
+    controls = f"its {count} random control{'s' * (count > 1)}"
     verdict = f"It is not shown to beat {controls}"
     if passed.any():
         verdict = f"It beats {controls} {_at(cells['strength'].values[passed])}"
     example = with_pvalue(best, digits=_digits(steered))
-    return f"{verdict} (difference from their mean at {best['strength'].item():g}: {example})."
+    verdict += f" (difference from their mean at {best['strength'].item():g}: {example})"
+    if passed.any() and not passed.all():
+        verdict += f", but is not shown to {_at(cells['strength'].values[~passed])}"
+    return f"{verdict}."
 
 
 def _costs(cell: xr.Dataset) -> str:
@@ -124,7 +128,7 @@ def _costs(cell: xr.Dataset) -> str:
             parts.append(f"the {SIDE_EFFECTS[name]} is {bounded(cell.sel(metric=name))}")
             if f"control_{name}" in cell and cell[f"control_{name}"].notnull().any():
                 parts[-1] += f" (controls: {cell[f'control_{name}'].mean().item():z.2f})"
-    return f"At {cell['strength'].item():g}, {series(parts)}."
+    return f"At strength {cell['strength'].item():g}, {series(parts)}."
 
 
 def _advantages(steered: xr.Dataset) -> list[str]:
@@ -146,10 +150,11 @@ def _advantages(steered: xr.Dataset) -> list[str]:
 def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
     for direction in _leading(result, _MOST_DIRECTIONS):
         steered = _steered(result, direction)
+        movement = f"On {datasets_of(result)}, {_movement(result, direction, steered)}"
+        if steered["slope"].notnull():
+            movement += f" A line through 0 gives {_slope(steered)}."
         sentences = [
-            f"{context.prefix(result)}On {datasets_of(result)}, "
-            + _movement(result, direction, steered),
-            f"A line through 0 gives {_slope(steered)}." if steered["slope"].notnull() else "",
+            context.prefix(result) + movement,
             specificity := _specificity(steered),
             _costs(_examples(steered)[0]),
             *_advantages(steered),
@@ -160,7 +165,11 @@ def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
             "There were no controls, and any strong steering moves the output." * (not specificity),
             "For this fitted direction and this measure of the outcome.",
         )
-        yield Finding(" ".join(filter(None, sentences)), caveat)
+        # A lone direction's points stand apart. Several directions get one finding each.
+        points = list(filter(None, sentences))
+        is_alone = result.sizes["direction"] == len(context.results_of("steering")) == 1
+        for point in points if is_alone else [" ".join(points)]:
+            yield Finding(point, caveat)
 
 
 def _choice(result: xr.Dataset) -> str:
@@ -207,13 +216,14 @@ def _overview(result: xr.Dataset, context: Context) -> Iterator[dict[str, str]]:
         for strength in strengths:
             cell = own.sel(strength=strength)
             shift = cell.sel(metric="shift")
+            test = adjusted(shift["pvalue_adjusted"].item())
             row = {
                 "outcome": context.prefix(result) + _outcome(result),
                 "direction": direction,
                 "strength": f"{strength:g}",
                 "mean": f"{cell['estimate'].sel(metric='mean').item():z.{digits}f}",
                 "shift": bounded(shift, digits=digits) if strength else "",
-                "test": adjusted(shift["pvalue_adjusted"].item()) if strength else "",
+                "adjusted test": test.removeprefix("adjusted ") if strength else "",
             }
             pvalue = cell["pvalue_adjusted"].sel(metric="specificity").item()
             rank = f"p = {pvalue:.2g} among {cell['n_controls'].item()}"

@@ -30,6 +30,12 @@ def test_a_direction_is_called_special_only_if_it_beats_its_controls(special):
     assert "not shown to beat" in told(effects({"kind": 0.08}, controls=19, control_gain=0.08))
 
 
+def test_a_side_on_which_the_controls_are_not_beaten_is_named():
+    table = judged({"kind": 0.08}, controls=19)
+    table.loc[table.eval("direction == 'kind' and strength < 0"), "score"] += 0.09
+    assert "but is not shown to at strength -1" in told(analysis.effects(table, outcome="score"))
+
+
 def test_the_effect_stands_beside_its_side_effects(special):
     kl = special["estimate"].sel(metric="kl", strength=1).item()
     assert f"the KL divergence is {kl:.2f} [" in told(special)

@@ -33,6 +33,11 @@ def _digits(cells: xr.Dataset) -> int:
     return int(np.clip(3 - np.ceil(np.log10(width)), 0, 12))
 
 
+def _decimals(value: float) -> int:
+    """Return the decimals that keep a small side effect from reading as none."""
+    return int(np.clip(1 - np.floor(np.log10(abs(value) or 1)), 2, 6))
+
+
 def _side_effects(result: xr.Dataset) -> list[str]:
     """Name the side effects to show. A reply's log-probability is better read by the token."""
     names = [name for name in SIDE_EFFECTS if name in result["metric"]]
@@ -125,9 +130,12 @@ def _costs(cell: xr.Dataset) -> str:
     ]
     for name in _side_effects(cell):
         if cell["estimate"].sel(metric=name).notnull():
-            parts.append(f"the {SIDE_EFFECTS[name]} is {bounded(cell.sel(metric=name))}")
+            digits = _decimals(cell["estimate"].sel(metric=name).item())
+            parts.append(
+                f"the {SIDE_EFFECTS[name]} is {bounded(cell.sel(metric=name), digits=digits)}"
+            )
             if f"control_{name}" in cell and cell[f"control_{name}"].notnull().any():
-                parts[-1] += f" (controls: {cell[f'control_{name}'].mean().item():z.2f})"
+                parts[-1] += f" (controls: {cell[f'control_{name}'].mean().item():z.{digits}f})"
     return f"At strength {cell['strength'].item():g}, {series(parts)}."
 
 
@@ -232,7 +240,7 @@ def _overview(result: xr.Dataset, context: Context) -> Iterator[dict[str, str]]:
             )
             for name in ("wrong_way", *_side_effects(result)):
                 value = cell["estimate"].sel(metric=name).item()
-                row[name_of(name)] = "" if np.isnan(value) else f"{value:z.2f}"
+                row[name_of(name)] = "" if np.isnan(value) else f"{value:z.{_decimals(value)}f}"
             yield row
 
 

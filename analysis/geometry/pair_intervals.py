@@ -14,6 +14,7 @@ from ..kernels.linalg.hsic import Hsic
 
 #: A ratio of sums in float32 is known to about this much.
 _ROUNDING = 1e-6
+_MOST_STRETCH = 2
 
 
 class Ckas(NamedTuple):
@@ -72,14 +73,14 @@ def cosines_of(inner: InnerProducts, df: float, confidence_level: float) -> Esti
     jackknife, _ = _jackknife(moves(inner.replicates[1:]), df)
     error = np.sqrt(np.maximum(jackknife, (moves(inner.crossings) ** 2).sum(axis=0)))
     error = error.clip(_ROUNDING)
-    # Within an error of 1, Fisher's scale would stretch the interval without end. It is measured
-    # from that point instead, and reaches 1.
-    nearest = np.sqrt(1 - error.clip(max=1))
-    inside = np.clip(value, -nearest, nearest)
-    centre, spread = _fisher(inside), error / (1 - inside**2)
-    low = np.where(value < inside, -1, np.tanh(centre - t * spread))
-    high = np.where(value > inside, 1, np.tanh(centre + t * spread))
-    pvalue = 2 * special.stdtr(df, -np.abs(centre) / spread)
+    # On Fisher's scale the interval is longer away from 1, as it should be. But it could never hold
+    # 1, and close to 1 it would have no end. So a side is between 1 and `_MOST_STRETCH` margins.
+    centre, spread = _fisher(value), error / (1 - value**2).clip(_ROUNDING)
+    sides = np.array([-1, 1])[:, None, None]
+    reach = np.abs(np.tanh(centre + sides * t * spread) - value)
+    low, high = np.clip(value + sides * reach.clip(t * error, _MOST_STRETCH * t * error), -1, 1)
+    plain = np.abs(value) / error
+    pvalue = 2 * special.stdtr(df, -np.clip(np.abs(centre) / spread, plain / _MOST_STRETCH, plain))
     known, unknown = (low, high, pvalue, error), (-1, 1, 1, np.nan)
     return Estimate(value, *(np.where(identified, *both) for both in zip(known, unknown, strict=True)))
 

@@ -28,6 +28,7 @@ from ..kernels.inference.multiplicity import holm
 from ..kernels.linalg.out_of_core import Matrix, transformed
 from .cosine import choose_intercepts
 from .layer_pairs import HeldLayer, PairPlan
+from .pair_intervals import Ckas
 from .shared_rows import SecondSample, matching_rows
 
 _JACKKNIFE = "t on Fisher's scale, with a jackknife over groups"
@@ -136,9 +137,11 @@ def similarity(
     held, grams_on_disk = _read(plan, sides, workers, memory)
     places = np.arange(len(sample.layers)), np.arange(len(held))[-len(other.layers) :]
     is_same = np.equal.outer(sample.layers, other.layers) & (second is None)
-    metrics = _cka_metrics(plan, held, grams_on_disk, sides, places, is_same)
+    ckas = plan.ckas(held, grams_on_disk)
+    metrics = _cka_metrics(ckas, sides, places, is_same)
     if has_direction:
-        metrics |= _cosine_metrics(plan, held, sides, places, is_same)
+        cosines = plan.cosines(held), plan.raw_cosines(held)
+        metrics |= _cosine_metrics(*cosines, ~np.isnan(ckas.debiased.value), sides, places, is_same)
     parameters: dict[str, Any] = {} if target is None else {"target": target}
     provenance = sample.provenance(**parameters)
     if second is not None:
@@ -245,14 +248,12 @@ def _read(
 
 
 def _cka_metrics(
-    plan: PairPlan,
-    held: list[HeldLayer],
-    on_disk: bool,
+    ckas: Ckas,
     sides: Sequence[StoreSample],
     places: Sequence[np.ndarray],
     is_same: np.ndarray,
 ) -> dict[str, Metric]:
-    ckas, cells = plan.ckas(held, on_disk), np.ix_(*places)
+    cells = np.ix_(*places)
     for side, own in zip(sides, places, strict=False):
         side.caution_about_layers(
             np.isnan(ckas.debiased.value[own, own]),
@@ -274,17 +275,18 @@ def _cka_metrics(
 
 
 def _cosine_metrics(
-    plan: PairPlan,
-    held: list[HeldLayer],
+    cosines: Estimate,
+    raw: np.ndarray,
+    varies: np.ndarray,
     sides: Sequence[StoreSample],
     places: Sequence[np.ndarray],
     is_same: np.ndarray,
 ) -> dict[str, Metric]:
-    cosines, cells = plan.cosines(held), np.ix_(*places)
+    cells, cosines = np.ix_(*places), Estimate(*(np.where(varies, one, np.nan) for one in cosines))
     identified = ~np.isnan(cosines.error)
     for side, own in zip(sides, places, strict=False):
         side.caution_about_layers(
-            ~identified[own, own],
+            (varies & ~identified)[own, own],
             "the target's direction cannot be told from zero, so its cosines have the interval "
             "[-1, 1].",
             quiet=True,
@@ -302,7 +304,7 @@ def _cosine_metrics(
             null_value=0,
         ),
         "raw_cosine": Metric(
-            _exact_where(is_same, {"estimate": plan.raw_cosines(held)[np.ix_(*places)]}),
+            _exact_where(is_same, {"estimate": raw[cells]}),
             "the cosine between this sample's directions; biased by the noise that they share",
             null_value=0,
         ),

@@ -11,7 +11,7 @@ from typer import Argument, BadParameter, Option
 import probestats
 
 from ...core.errors import ProbestatsError
-from ...core.files import resolve, write_file
+from ...core.files import check_free, resolve, write_file
 from .. import options as o
 from ..family import Bundle, Family
 from ..output import check_file, emit, note
@@ -105,7 +105,7 @@ def plot_forest(
 
     if (format := output.suffix.lower().removeprefix(".")) not in _FIGURES:
         raise ProbestatsError(f"{output} must end in .pdf, .svg or .png.")
-    check_file(output, overwrite, f".{format}")
+    check_free(resolve(output), overwrite)
     result, figure = _open(store), Figure(layout="constrained")
     ax = probestats.report.plot_forest(result, metric=metric, ax=figure.add_subplot(), **labels)
     figure.set_size_inches(forest_size(len(ax.get_yticks())))

@@ -13,6 +13,7 @@ from ...geometry.similarity import direction_of
 from ...kernels.inference.estimate import Estimate
 from ..draws import Draw
 from ..store_world import StoreWorld
+from ..tally import FALSE_POSITIVES
 from ..worlds import World
 from . import textbook
 from .batch import Batch
@@ -23,6 +24,8 @@ _NEAR = 0.95
 _BATCHED_FROM = 150
 #: The rival's bootstrap of a CKA takes most of the time, so it has fewer resamples than others.
 _RESAMPLES = 80
+#: These layers are made for a null hypothesis on the cosine alone.
+_FOR_COSINES = ("orthogonal", "same")
 
 
 class _Layer(NamedTuple):
@@ -35,7 +38,7 @@ class _Layer(NamedTuple):
 
 
 def check_similarity(batch: Batch) -> None:
-    """A layer against others that are near, far, unrelated, or have an orthogonal direction."""
+    """A layer against others that are near, far or unrelated, or whose direction is set."""
     world = batch.world
     depth = len(world.layers) if isinstance(world, StoreWorld) else 2
     drawn, sample = batch.draw(batch.request("label", profile=(1.0,) * depth))
@@ -64,6 +67,8 @@ def _record_cosine(batch: Batch, other: _Layer, cosine: Estimate, raw: np.ndarra
     if other.name == "orthogonal":
         random_vectors = 2 * special.ndtr(-abs(raw[0]) * np.sqrt(other.x.shape[1]))
         batch.tally.null("test against 0", cosine.pvalue, random_vectors)
+    elif other.name == "same":
+        batch.tally.add("same directions shown to differ", FALSE_POSITIVES, rate=cosine.high < 1)
     elif batch.has_signal and other.cosine is not None:
         usual = textbook.percentile_interval(raw)
         batch.tally.interval(f"cosine, {other.name}", cosine, other.cosine, usual)
@@ -97,12 +102,13 @@ def _simulated(world: World, drawn: Draw) -> Iterator[tuple[np.ndarray, list[_La
             ("faint", 0.2, 0 * u, None),
             ("unrelated", 0, 0 * u, None),
             ("orthogonal", _NEAR, across, 0),
+            ("same", 0.5, u, 1),
         ):
             x = shared * noise + np.sqrt(1 - shared**2) * fresh + np.outer(y, direction)
             cka = hsic(u, direction, shared) / np.sqrt(
                 hsic(u, u, 1) * hsic(direction, direction, 1)
             )
-            others.append(_Layer(name, x, None if name == "orthogonal" else cka, cosine))
+            others.append(_Layer(name, x, None if name in _FOR_COSINES else cka, cosine))
         yield drawn.x(layer), others
 
 
@@ -118,13 +124,15 @@ def _real(world: StoreWorld, drawn: Draw) -> Iterator[tuple[np.ndarray, list[_La
         )
         for name, source in (("far", depth - 1), ("near", 1))
     }
-    turn = np.outer(y, _across(directions[1], directions[0]) - directions[1])
+    replaced = ((_across(directions[1], directions[0]), 0), (directions[0], 1))
     for layer in range(0, len(directions), depth):
         others = [
             _Layer(name, drawn.x(layer + source), *truth)
             for name, (source, *truth) in truths.items()
         ]
-        others.append(_Layer("orthogonal", drawn.x(layer + 1) + turn, None, 0))
+        for name, (direction, cosine) in zip(_FOR_COSINES, replaced, strict=True):
+            turned = drawn.x(layer + 1) + np.outer(y, direction - directions[1])
+            others.append(_Layer(name, turned, None, cosine))
         if len(directions) > depth:
             # Trials share their labels, so the direction is taken out.
             unrelated = drawn.x(layer - 1) - np.outer(y, directions[-1])

@@ -107,7 +107,7 @@ def label_of(dim: str, label: Any, *, alone: bool = False) -> str:
     if dim == "layer" and label == -1:
         return "best layer"
     words = f"{label:zg}" if isinstance(label, float) else str(label)
-    return f"{name_of(dim)} {words}" if alone else words
+    return f"{name_of(dim)}{':' * isinstance(label, str)} {words}" if alone else words
 
 
 def digits_for(cells: Iterable[Cell]) -> int:

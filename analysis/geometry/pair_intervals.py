@@ -38,7 +38,10 @@ def ckas_of(hsic: Hsic, df: float, confidence_level: float) -> Ckas:
     lengths = _lengths(hsic.replicates[0], least)
     chance = hsic.chance / np.outer(lengths, lengths) ** 2
     jackknife, tail_df = _jackknife(left_out, df)
-    variance, t = np.maximum(jackknife, chance), special.stdtrit(tail_df, (1 + confidence_level) / 2)
+    variance, t = (
+        np.maximum(jackknife, chance),
+        special.stdtrit(tail_df, (1 + confidence_level) / 2),
+    )
     # A layer whose variance hangs on two groups has no replicate without one of them.
     margin = np.where(np.isnan(variance), np.inf, t * np.sqrt(variance))
     # For n independent rows, the variance by chance is 2 / n².
@@ -82,7 +85,9 @@ def cosines_of(inner: InnerProducts, df: float, confidence_level: float) -> Esti
     plain = np.abs(value) / error
     pvalue = 2 * special.stdtr(df, -np.clip(np.abs(centre) / spread, plain / _MOST_STRETCH, plain))
     known, unknown = (low, high, pvalue, error), (-1, 1, 1, np.nan)
-    return Estimate(value, *(np.where(identified, *both) for both in zip(known, unknown, strict=True)))
+    return Estimate(
+        value, *(np.where(identified, *both) for both in zip(known, unknown, strict=True))
+    )
 
 
 def _jackknife(left_out: np.ndarray, df: float) -> tuple[np.ndarray, np.ndarray]:

@@ -110,7 +110,11 @@ def similarity(
     >>> result = analysis.similarity(statements.example_store(), target="label", datasets="cities")
     >>> chosen = result.sel(layer_a=14, layer_b=20)
     >>> analysis.summary(chosen)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
-    XX
+           metric  estimate  ci_low  ci_high
+    0         cka      0.62    0.53     0.69
+    1     raw_cka      0.66     NaN      NaN
+    2      cosine      0.30    0.27     0.32
+    3  raw_cosine      0.30     NaN      NaN
     """
     check_memory(memory)
     if not (workers is None or isinstance(workers, int | np.integer)):
@@ -312,7 +316,11 @@ def _cosine_metrics(
 
 
 def _bounded(pairs: Estimate, cells: tuple[np.ndarray, ...]) -> dict[str, Any]:
-    return {"estimate": pairs.value[cells], "ci_low": pairs.low[cells], "ci_high": pairs.high[cells]}
+    return {
+        "estimate": pairs.value[cells],
+        "ci_low": pairs.low[cells],
+        "ci_high": pairs.high[cells],
+    }
 
 
 def _exact_where(is_same: np.ndarray, values: dict[str, Any]) -> dict[str, Any]:

@@ -12,10 +12,13 @@ from ...core.text.messages import inert
 from ..cells import Cell, cells_of, choose, digits_for, label_of, sample_note, varying
 from ..display_names import name_of
 from ..sections.selection import grouped
+from ..sections.wording import series
 from . import fitted_latex
 
 FORMATS = ("latex", "markdown")
 _MOST_DIGITS = 12
+#: More metrics than this would seldom stand side by side.
+_MOST_METRICS = 4
 
 
 def table(
@@ -26,7 +29,7 @@ def table(
     digits: int | None = None,
     **labels: Any,
 ) -> str:
-    """Write any result as a table in which each cell is an estimate with its interval.
+    r"""Write any result as a table in which each cell is an estimate with its interval.
 
     Bounds are rounded outwards. A star marks an estimate whose adjusted test rejects; a selection
     keeps the adjustment of the whole result. A note under the table says what the intervals are.
@@ -41,7 +44,7 @@ def table(
         ``longtable``, which cannot stand in a float.
     columns
         The dimension whose labels head the columns. By default ``metric``; for one metric, the
-        last dimension if there are several.
+        last of several dimensions; for over four metrics, the shortest dimension.
     digits
         The number of decimals. By default, enough for each metric's intervals.
     labels
@@ -56,8 +59,12 @@ def table(
     --------
     >>> from probestats import analysis, report, statements
     >>> probe = analysis.probe(statements.example_store(), datasets="cities", n_resamples=0)
-    >>> print(report.table(probe, format="markdown", metric="auroc", layer=[8, 20]))
-    XX
+    >>> lines = report.table(probe, format="markdown", metric="auroc", layer=[8, 20]).splitlines()
+    >>> print(*lines[:4], sep="\n")
+    | layer | AUROC |
+    | --- | --: |
+    | 8 | 0.54 \[0.45, 0.62] |
+    | 20 | 0.93 \[0.82, 0.99]\* |
     """
     check_choice("format", format, FORMATS)
     if digits is not None and digits not in range(_MOST_DIGITS + 1):
@@ -67,8 +74,7 @@ def table(
     chosen = choose(result, labels)
     cells = cells_of(chosen)
     free = varying(cells)
-    if columns is None:
-        columns = free[-1] if len(free) > 1 and "metric" not in free else "metric"
+    columns = _usual_columns(cells, free) if columns is None else columns
     check_choice("columns", columns, cells[0].labels)
     stubs = [dim for dim in free if dim != columns]
     fixed = [
@@ -82,6 +88,13 @@ def table(
         return fitted_latex.table(rows, len(stubs), note)
     numeric = [place >= len(stubs) for place in range(len(rows[0]))]
     return f"{markdown.table(rows, numeric)}\n{markdown.escape(note)}\n"
+
+
+def _usual_columns(cells: list[Cell], free: list[str]) -> str:
+    counts = {dim: len({cell.labels[dim] for cell in cells}) for dim in free}
+    if counts.get("metric", 0) > _MOST_METRICS:
+        return min(counts, key=counts.__getitem__)
+    return free[-1] if len(free) > 1 and "metric" not in free else "metric"
 
 
 def _rows(
@@ -113,9 +126,12 @@ def _rows(
 def _note(chosen: xr.Dataset, cells: list[Cell], fixed: list[str], columns: str) -> str:
     heading = ", ".join([*fixed, *[f"columns by {name_of(columns)}"] * (columns != "metric")])
     alpha = 1 - cells[0].numbers["confidence_level"].item()
+    tested = dict.fromkeys(cell.labels["metric"] for cell in cells if cell.is_tested)
+    is_partly_tested = tested and any(cell.labels["metric"] not in tested for cell in cells)
     sentences = [
         heading[:1].upper() + heading[1:],
         f"In brackets: {sample_note(chosen)}" * bool(chosen["ci_low"].notnull().any()),
-        f"A star marks an adjusted p of at most {alpha:.3g}" * any(c.is_tested for c in cells),
+        f"A star marks an adjusted p of at most {alpha:.3g}" * bool(tested),
+        f"Tests are of {series(map(name_of, tested))} only" if is_partly_tested else "",
     ]
     return inert(" ".join(f"{sentence}." for sentence in sentences if sentence))

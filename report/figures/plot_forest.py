@@ -58,13 +58,11 @@ def plot_forest(
     if chosen["ci_low"].notnull().any():
         name += f", with {level(cells[0].numbers)} interval"
     rows = [(_name(cell, free), cell.numbers) for cell in cells]
-    forest(
-        rows,
-        name,
-        [cell.numbers["null_value"].item() for cell in cells],
-        ax,
-        hollow=[cell.is_tested and not cell.passes for cell in cells],
-    )
+    hollow = [cell.is_tested and not cell.passes for cell in cells]
+    forest(rows, name, [cell.numbers["null_value"].item() for cell in cells], ax, hollow)
+    if any(hollow):
+        alpha = 1 - cells[0].numbers["confidence_level"].item()
+        ax.set_xlabel(f"{ax.get_xlabel()}\n(hollow: adjusted p above {alpha:.3g})")
     fixed = {d: label for d, label in cells[0].labels.items() if d not in (*free, "metric")}
     title = ", ".join(label_of(dim, label, alone=True) for dim, label in fixed.items())
     ax.set_title(plain(title, 80), fontsize="medium")

@@ -25,6 +25,10 @@ def test_several_metrics_are_the_columns():
     assert rows(made(STEERING, ["mean", "shift"]))[0] == ["direction", "strength", "mean", "shift"]
 
 
+def test_many_metrics_are_the_rows():
+    assert rows(made({"split": ["a", "b"]}, list("vwxyz")))[0] == ["metric", "a", "b"]
+
+
 def test_the_columns_can_be_chosen():
     table = rows(made(STEERING, ["mean", "shift"]), columns="direction", strength=0.5)
     assert [row[0] for row in table] == ["metric", "mean", "shift"]
@@ -77,7 +81,13 @@ def test_what_is_not_there_is_refused_by_name(options, message):
 
 
 def test_latex_fits_an_article_and_keeps_text_as_text(tmp_path):
-    names = [r"\end{tabular} & 5% $x$", "W" * 40, "neg_sp_en_trans+neg_cities", "[a]", "北京 Москва"]
+    names = [
+        r"\end{tabular} & 5% $x$",
+        "W" * 40,
+        "neg_sp_en_trans+neg_cities",
+        "[a]",
+        "北京 Москва",
+    ]
     results = [
         made({"layer": range(12), "test": names}),
         made({"train": names, "test": names[::-1]}, ["mean", "shift"], ci_high=np.inf),
@@ -87,4 +97,4 @@ def test_latex_fits_an_article_and_keeps_text_as_text(tmp_path):
     text = tools.typeset("\n".join(tables), tmp_path)
     assert "Overfull" not in (tmp_path / "paper.log").read_text(errors="replace")
     assert r"\end{tabular}" in text
-    assert "−0.50[−0.61,∞]" in text.replace(" ", "")
+    assert "−0.500[−0.604,∞]" in text.replace(" ", "")

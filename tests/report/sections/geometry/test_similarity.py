@@ -46,7 +46,9 @@ def test_one_store_compares_each_layer_with_the_next():
 
 def test_models_of_other_depths_are_compared_at_the_nearest():
     result = analysis.similarity(store("small"), store("deep", (3, 7, 11)))
-    assert list(section(result).overview["pair"]) == [f"layers {a} and {4 * a + 3}" for a in range(3)]
+    assert list(section(result).overview["pair"]) == [
+        f"layers {a} and {4 * a + 3}" for a in range(3)
+    ]
 
 
 def test_a_single_pair_has_its_sentence(two):

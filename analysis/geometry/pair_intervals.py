@@ -44,11 +44,11 @@ def ckas_of(hsic: Hsic, df: float, confidence_level: float) -> Ckas:
     )
     # A layer whose variance hangs on two groups has no replicate without one of them.
     margin = np.where(np.isnan(variance), np.inf, t * np.sqrt(variance))
-    # For n independent rows, the variance by chance is 2 / n².
-    ranks = np.sqrt(np.outer(hsic.ranks, hsic.ranks)).clip(1)
-    square = t**2 * np.sqrt(chance / 2) / ranks * (1 - value**2)
+    # For n independent rows the variance by chance is 2 / n², so this is 1 / n for any groups.
+    one_row = np.sqrt(chance / 2)
+    square = t**2 * one_row / np.sqrt(np.outer(hsic.ranks, hsic.ranks)).clip(1) * (1 - value**2)
     # As for a correlation, the estimate is too high by about this on Fisher's scale.
-    centre, bias = _fisher(value), value.clip(0) / (2 * df)
+    centre, bias = _fisher(value), value.clip(0) * one_row / 2
     low, high = np.tanh(centre - bias - margin).clip(0), np.tanh(centre.clip(0) + margin + square)
     bounded = Estimate(value, np.minimum(low, value), np.maximum(high, value))
     return Ckas(bounded, _normalised(hsic.plug_in, least))

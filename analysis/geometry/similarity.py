@@ -117,10 +117,10 @@ def similarity(
     3  raw_cosine      0.30     NaN      NaN
     """
     check_memory(memory)
-    if not (workers is None or isinstance(workers, int | np.integer)):
+    if not (workers is None or (isinstance(workers, int | np.integer) and workers >= 1)):
         raise ProbestatsError(
-            "similarity needs all layers in one place, so it cannot run on a cluster. Pass a "
-            "number of threads as workers=."
+            f"workers must be a number of threads, 1 or more: got {workers!r}. similarity needs "
+            "all layers in one place, so it cannot run on a cluster."
         )
     stores = as_store(first), as_store(first if second is None else second)
     shared, rows, notes = stores[0], np.arange(stores[0].sizes["statement"]), list[str]()

@@ -33,7 +33,7 @@ def over_pairs(hsic: Callable[[int, int], float], count: int) -> np.ndarray:
 
 
 def by_covariances(store: xr.Dataset) -> np.ndarray:
-    """The plug-in CKA from each pair's cross-covariance, the usual way with more rows than features."""
+    """The plug-in CKA from each pair's cross-covariance, as is usual with many rows."""
     layers = centred_layers(store)
     return over_pairs(lambda a, b: np.square(layers[a].T @ layers[b]).sum(), len(layers))
 
@@ -56,7 +56,9 @@ def all_layers(store: xr.Dataset) -> Iterator[Line]:
     result, *answers = (value for _, value in rounds[0])
     raw = result["estimate"].sel(metric="raw_cka").to_numpy()
     work = f"CKA between all of {store.sizes['layer']} layers, with intervals"
-    for (name, (_, target)), seconds, answer in zip(baselines.items(), theirs, answers, strict=True):
+    for (name, (_, target)), seconds, answer in zip(
+        baselines.items(), theirs, answers, strict=True
+    ):
         yield Line(work, name, seconds, ours, target, np.abs(raw - answer).max(), TOLERANCE)
 
 

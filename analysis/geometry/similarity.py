@@ -111,7 +111,7 @@ def similarity(
     >>> chosen = result.sel(layer_a=14, layer_b=20)
     >>> analysis.summary(chosen)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
            metric  estimate  ci_low  ci_high
-    0         cka      0.62    0.53     0.69
+    0         cka      0.62    0.54     0.69
     1     raw_cka      0.66     NaN      NaN
     2      cosine      0.30    0.27     0.32
     3  raw_cosine      0.30     NaN      NaN

@@ -56,7 +56,9 @@ def check_similarity(batch: Batch) -> None:
                 batch.tally.interval(f"cka, {other.name}", _cell(ckas, place), other.cka, usual)
             if other.cosine is not None:
                 own = textbook.mean_differences(other.x, sample.y, weights)
-                _record_cosine(batch, other, _cell(cosines, place), textbook.cosines(resampled, own))
+                _record_cosine(
+                    batch, other, _cell(cosines, place), textbook.cosines(resampled, own)
+                )
         if batched and (truth := others[0].cka) is not None:
             ckas = batched.ckas([batched.hold(first), batched.hold(others[0].x)]).debiased
             batch.tally.interval("cka, in batches", _cell(ckas, 1), truth)

@@ -70,7 +70,9 @@ def growth() -> Line:
     table = pd.DataFrame({"text": rows.astype(str), "label": rows % 2, "group": rows // 2})
     large = stores.from_arrays(x, table)
     run = partial(analysis.similarity, target="label", memory=MEMORY)
-    small, _ = timed(partial(run, large.isel(statement=slice(len(rows) // 10))), REPEATS)
+    # With a tenth of the memory, a tenth of the rows goes through temporary files too.
+    tenth = large.isel(statement=slice(len(rows) // 10))
+    small, _ = timed(partial(run, tenth, memory=MEMORY / 10), REPEATS)
     seconds, _ = timed(partial(run, large))
     tracemalloc.start()
     run(large)

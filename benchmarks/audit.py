@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from probestats import analysis
+from probestats import analysis, statements
 from probestats.analysis.validation.worlds import DEVELOPMENT, HELD_OUT
 from probestats.report.export.audit_page import median_width, overview, percent
 from probestats.report.export.tables import render
@@ -31,8 +31,31 @@ OTHER_STORES = {
 TARGETS = {"numbers": ("logprob", None), "classes": ("correct_country", [40, 55])}
 #: The classes are the countries with the most cities.
 N_CLASSES = 4
-SUITES = (*MODELS, *OTHER_STORES, *TARGETS, *WORLDS)
+#: The steered prompts are each opening with each subject.
+OPENINGS = (
+    *("I thought the {} was", "Overall, the {} was", "Honestly, I found the {}"),
+    *("My friends said that the {} was", "In a word, the {} is", "Looking back, the {} seemed"),
+)
+SUBJECTS = (
+    *("film", "hotel", "meal", "book", "concert", "phone", "service", "trip", "play", "album"),
+    *("lecture", "museum", "flight", "coffee", "game", "party", "course", "garden", "train"),
+    *("camera", "beach", "show", "market", "wine", "tour"),
+)
+JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+SUITES = (*MODELS, *OTHER_STORES, *TARGETS, "steering", *WORLDS)
 NULLS = ("Random training labels", "Random test labels", "Orthogonal directions")
+
+
+def steered(folder: Path) -> xr.Dataset:
+    """Steer the sentiment of short replies, with 20 controls, and have a classifier judge them."""
+    from probestats import activations
+
+    model = f"HuggingFaceTB/{MODELS[1]}"
+    reviews = statements.load(DOCS / "reviews.csv", text="review", label="mood", positive="pleased")
+    store = activations.extract(model, reviews, folder / "reviews.zarr", layers=17)
+    prompts = [opening.format(subject) for subject in SUBJECTS for opening in OPENINGS]
+    options = {"layers": 17, "strengths": [-1, 1], "controls": 20, "generate": 8, "judge": JUDGE}
+    return activations.steer(model, prompts, folder / "steering.zarr", store=store, **options)
 
 
 def run(suite: str, folder: Path, trials: int | None, seed: int) -> pd.DataFrame:
@@ -40,6 +63,9 @@ def run(suite: str, folder: Path, trials: int | None, seed: int) -> pd.DataFrame
     options = {"trials": trials, "rng": seed, "progress": True}
     if suite in WORLDS:
         return analysis.audit(worlds=list(WORLDS[suite]), **options)
+    if suite == "steering":
+        # A sample may hold half of the 150 prompts.
+        return analysis.audit(store=steered(folder), sizes=[12, 40, 75], **options)
     from probestats import activations
 
     if suite in TARGETS:

@@ -15,6 +15,8 @@ import interventions
 import resampling
 import ridge
 import sampling
+import similarity
+import steering
 import tokens
 import transformers
 from timing import CACHE, Line, machine, publish
@@ -23,7 +25,8 @@ from probestats import activations, statements, stores
 from probestats.activations.runtime.products import onednn_sizes
 
 MODEL, LAYER, N_ROWS = "HuggingFaceTB/SmolLM2-1.7B-Instruct", 12, 1500
-PARTS = ("resampling", "ridge", "commands", "interventions", "sampling", "tokens", "extraction")
+PARTS = ("resampling", "ridge", "similarity", "commands", "interventions", "sampling", "steering")
+PARTS += ("tokens", "extraction")
 
 
 def resampling_lines(
@@ -61,7 +64,9 @@ def main() -> None:
         "commands": commands.lines(options.demo),
         "interventions": interventions.lines(),
         "sampling": sampling.lines(),
+        "steering": steering.lines(),
         "tokens": tokens.lines(),
+        "similarity": similarity.lines(options.demo),
         "extraction": extraction.lines(options.statements),
     }
     print(machine("numpy", "scipy", "scikit-learn", "torch", "transformers"))

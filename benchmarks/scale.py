@@ -141,6 +141,22 @@ def growth() -> Iterator[str]:
         yield _growth("`extract`, 4 layers", *map(measured, calls))
 
 
+def steering() -> Iterator[str]:
+    """`effects` of a judged outcome at 10 strengths, with ten times the prompts or directions."""
+    yield (
+        f"| `effects --outcome` | {SIZES[0]:,} rows | {SIZES[1]:,} rows | Growth | Peak memory |\n"
+        "|---|--:|--:|--:|--:|"
+    )
+    for name, prompts in (("One direction", None), ("Directions of 10 prompts each", 10)):
+        calls = []
+        for size in SIZES:
+            prompt, strength = np.divmod(np.arange(size), 10)
+            columns = {"text": prompt, "direction": prompt // (prompts or size)}
+            columns |= {"strength": strength, "score": np.random.default_rng(0).random(size)}
+            calls.append(partial(analysis.effects, pd.DataFrame(columns), outcome="score"))
+        yield _growth(name, *map(measured, calls))
+
+
 def _growth(name: str, small: tuple[float, float], large: tuple[float, float]) -> str:
     return (
         f"| {name} | {small[0]:.1f} s | {large[0]:.1f} s | {large[0] / small[0]:.1f} | "
@@ -150,7 +166,7 @@ def _growth(name: str, small: tuple[float, float], large: tuple[float, float]) -
 
 def main() -> None:
     """Print the tables that were asked for."""
-    tables = {"study": study, "growth": growth}
+    tables = {"study": study, "growth": growth, "steering": steering}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=tables, default=tables)
     names = parser.parse_args().only

@@ -23,6 +23,7 @@ from .commands import (
     geometry,
     knowledge,
     probes,
+    results,
     steering,
     stores,
     studies,
@@ -42,6 +43,7 @@ _FAMILIES = (
     elicitation,
     knowledge,
     validation,
+    results,
     stores,
 )
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .figures.causal.plot_dose_response import plot_dose_response
     from .figures.causal.plot_effects import plot_effects
     from .figures.causal.plot_patching import plot_patching
+    from .figures.causal.plot_side_effects import plot_side_effects
     from .figures.geometry.plot_alignment import plot_alignment
     from .figures.geometry.plot_cosine import plot_cosine
     from .figures.geometry.plot_decomposition import plot_decomposition
@@ -43,6 +44,7 @@ __all__ = [
     "plot_reliability",
     "plot_risk_coverage",
     "plot_roc",
+    "plot_side_effects",
     "plot_similarity",
     "plot_transfer",
     "table",

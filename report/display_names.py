@@ -11,6 +11,7 @@ import xarray as xr
 from ..core.methods import BINARY, CONTINUOUS, MULTICLASS, target_kind
 
 COLUMN_NAMES = {"auroc": "AUROC", "logprob": "log-probability", "n_tokens": "length in tokens"}
+COLUMN_NAMES |= {"cka": "CKA", "raw_cka": "raw CKA"}
 COLUMN_NAMES |= {"r2": "R²", "spearman": "Spearman correlation"}
 _LEADING = {BINARY: "auroc", MULTICLASS: "balanced_accuracy", CONTINUOUS: "r2"}
 GOALS = {"to_true": "false to true", "to_false": "true to false", "both": "both"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 import zlib
 from collections.abc import Mapping, Sequence
@@ -9,17 +10,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from ...core.errors import ProbestatsError, ProbestatsWarning, check_choice, warn
 from ...core.limits import check_limits
 from ...core.progress import progress_bar
+from ...core.schema import Kind, kind_of
 from ...core.text.messages import listing
+from ...stores import open_store
 from ..engine.options import Layers, Names, Seed, Store, as_list, as_seed, fill_docstring
 from ..engine.select import select
 from .checks.batch import Batch
 from .checks.catalogue import CHECKS
+from .steered_population import SteeredPopulation, steered_worlds
 from .store_sampling import Real, store_worlds
 from .store_world import StoreWorld
 from .tally import COVERAGE, Tally, WarningLog
@@ -59,9 +64,10 @@ def audit(
         a world is a simulated population.
     store
         Real activations to draw from in place of the worlds, or their path or URL. A store of
-        tokens, or of heads, serves the checks of those.
+        tokens, of heads or from `activations.steer` serves the checks of those.
     target
-        The store's column to probe. Many classes, or numbers, serve the checks of those.
+        The store's column to probe. Many classes, or numbers, serve the checks of those. Of a
+        steering store, the outcome.
     {kind}
     datasets
         Of the store; by default all. Probes are fitted to the first. Transfer and cosines also use
@@ -108,7 +114,7 @@ def audit(
     if trials is not None and trials < 1:
         raise ProbestatsError(f"trials must be at least 1: got {trials}.")
     seed, wanted = as_seed(rng), as_list(checks) or list(CHECKS)
-    populations: Mapping[str, World | Real] = WORLDS
+    populations: Mapping[str, World | Real | SteeredPopulation] = WORLDS
     if store is None:
         if target != "label" or any(one is not None for one in (kind, datasets, layers, sizes)):
             raise ProbestatsError(
@@ -119,17 +125,28 @@ def audit(
     else:
         if worlds:
             raise ProbestatsError("A store takes the place of the worlds. Pass one or the other.")
-        sample = select(
-            store,
-            datasets,
-            None,
-            groups or "group",
-            rng=seed,
-            target=target,
-            kind=kind,
-            tokens=True,
-        )
-        populations = real = store_worlds(sample, layers, sizes)
+        store = open_store(store) if isinstance(store, str | os.PathLike) else store
+        real: Mapping[str, Real | SteeredPopulation]
+        if isinstance(store, xr.Dataset) and kind_of(store) is Kind.STEERING:
+            if any(one is not None for one in (kind, datasets, layers)):
+                raise ProbestatsError(
+                    "A steering store is audited whole: omit kind, datasets and layers."
+                )
+            outcome = None if target == "label" else target
+            real = steered_worlds(store, outcome, groups or "group", sizes)
+        else:
+            sample = select(
+                store,
+                datasets,
+                None,
+                groups or "group",
+                rng=seed,
+                target=target,
+                kind=kind,
+                tokens=True,
+            )
+            real = store_worlds(sample, layers, sizes)
+        populations = real
         cells = [(one, name) for one in wanted for name in real if CHECKS[one].runs_on(real[name])]
         groups = groups and "group"
     place = "in these worlds" if store is None else "on this store"
@@ -156,7 +173,7 @@ def audit(
 def _run_cell(
     name: str,
     place: str,
-    world: World | Real,
+    world: World | Real | SteeredPopulation,
     trials: int | None,
     groups: Any,
     seed: int,

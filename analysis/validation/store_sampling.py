@@ -47,7 +47,7 @@ def store_worlds(
         check_activations(sample.activations.store)
     roles = _roles(sample)
     table, rows = _population(sample, roles)
-    sizes = _sizes(sizes, table["group"][table["dataset"] == "topic0"].nunique())
+    sizes = sample_sizes(sizes, table["group"][table["dataset"] == "topic0"].nunique())
     if layers is None:
         audited = _weak_and_strong(sample, roles["topic0"], rows)
     else:
@@ -165,7 +165,7 @@ def _population(sample: StoreSample, roles: dict[str, str]) -> tuple[pd.DataFram
     return table, rows
 
 
-def _sizes(wanted: Sequence[int] | None, available: int) -> list[int]:
+def sample_sizes(wanted: Sequence[int] | None, available: int) -> list[int]:
     """Keep samples to half of the first data set, so that few groups are drawn twice."""
     sizes = list(SIZES if wanted is None else np.atleast_1d(wanted).tolist())
     if not sizes or any(not isinstance(size, int) or size < N_FOLDS for size in sizes):

@@ -53,7 +53,9 @@ def analyze(
     ] = False,
     outcomes: Annotated[
         list[str] | None,
-        Option(help="From intervene, patch, elicit or train-head. Repeatable.", metavar="PATH"),
+        Option(
+            help="From steer, intervene, patch, elicit or train-head. Repeatable.", metavar="PATH"
+        ),
     ] = None,
     monitoring: Monitoring,
     selection: Selection,
@@ -64,7 +66,7 @@ def analyze(
     """Run the standard analyses and write a report.
 
     DIR gets report.html, results/ (Zarr), tables/ (CSV and LaTeX), figures/ (PDF and SVG) and a
-    methods paragraph. STORE is from extract or elicit. Needs no model.
+    methods paragraph. STORE is from extract, elicit or steer. Needs no model.
     """
     done = probestats.studies.analyze(
         store,

@@ -24,7 +24,7 @@ _SHOWN = ("estimate", "ci_low", "ci_high", "pvalue", "pvalue_adjusted")
 
 def brief(result: xr.Dataset) -> pd.DataFrame:
     """Return the columns of a summary that people read; the CSV has them all."""
-    frame = summary(result)
+    frame = summary(record_of(result).printed(result)[0])
     names = (*_SHOWN, *record_of(result).columns)
     shown = [name for name in names if name in frame and frame[name].notna().any()]
     run = frame[["estimate", "ci_low"]].notna().any(axis="columns")
@@ -33,6 +33,7 @@ def brief(result: xr.Dataset) -> pd.DataFrame:
 
 def reading_notes(result: xr.Dataset) -> list[str]:
     """Say what each metric estimates, how it is bounded and what is tested."""
+    result, further = record_of(result).printed(result)
     words: dict[tuple[str, ...], list[str]] = {}
     for metric, *key in zip(
         *(np.atleast_1d(result[n]) for n in ("metric", "estimand", "interval", "null")), strict=True
@@ -49,6 +50,7 @@ def reading_notes(result: xr.Dataset) -> list[str]:
             + f" Null: {null}." * bool(null)
             for (estimand, interval, null), metrics in words.items()
         ),
+        *further,
     ]
 
 

@@ -57,7 +57,8 @@ def _source(results: list[xr.Dataset]) -> str:
     datasets = _unique(name for result in results for name in result.attrs.get("datasets", ()))
     if not datasets or not (attrs.get("model") or attrs.get("store_fingerprint")):
         return ""
-    layers = {k for r in results if "layer" in r.coords for k in np.ravel(r["layer"]) if k >= 0}
+    numbered = (r[dim] for r in results for dim in ("layer", "layer_a") if dim in r.coords)
+    layers = {k for numbers in numbered for k in np.ravel(numbers) if k >= 0}
     token = _TOKENS.get(attrs.get("token", ""), f"token {attrs.get('token')}")
     span = _SPANS.get(attrs.get("span", ""), f"the {attrs.get('span')}")
     settings = {
@@ -106,6 +107,7 @@ def _settings(result: xr.Dataset) -> str:
         f"leaving out each '{parameters.get('leave_out')}' in turn" * ("leave_out" in parameters),
         f"fitted to {parameters.get('probe_model') or 'another model'}"
         * ("other_model" in parameters),
+        _second_store(result),
         "features scaled to unit variance" * bool(parameters.get("standardize")),
         _CENTRING.get(parameters.get("center", ""), ""),
         f"fitted to the spans in '{parameters.get('spans')}'" * ("spans" in parameters),
@@ -114,6 +116,13 @@ def _settings(result: xr.Dataset) -> str:
         "twins of test statements allowed in training" * (not parameters.get("hold_out_groups", 1)),
     ]
     return ", ".join(filter(None, words))
+
+
+def _second_store(result: xr.Dataset) -> str:
+    if not (second := result.attrs.get("second")):
+        return ""
+    revision = f" at revision {second['revision']}" if second.get("revision") else ""
+    return f"against {second.get('model') or 'a second store'}{revision}"
 
 
 def _software(results: Sequence[xr.Dataset]) -> list[str]:

@@ -180,11 +180,12 @@ def _caveats(context: Context) -> list[str]:
 
 def _details(result: xr.Dataset, context: Context) -> dict[str, Any]:
     frame, left_out = tables.brief(result), ""
-    if len(frame) > _MOST_ROWS and "layer" in frame:
-        layers = frame["layer"].unique()
+    dim = "layer_a" if "layer_a" in frame else "layer"
+    if len(frame) > _MOST_ROWS and dim in frame:
+        layers = frame[dim].unique()
         count = max(_MOST_ROWS * len(layers) // len(frame), 1)
         shown = layers[((np.arange(count) + 0.5) * len(layers) / count).astype(int)]
-        frame, left_out = frame[frame["layer"].isin(shown)], f"This shows {spans(shown)}. "
+        frame, left_out = frame[frame[dim].isin(shown)], f"This shows {spans(shown)}. "
     if len(frame) > 2 * _MOST_ROWS:
         frame, left_out = frame.head(2 * _MOST_ROWS), f"{left_out}The table is cut short. "
     return {

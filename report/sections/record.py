@@ -61,6 +61,8 @@ class Record:
     overview: Part[dict[str, str]] = _nothing
     #: The variables that its tables show, beside the estimate, the interval and the test.
     columns: tuple[str, ...] = ()
+    #: The part of a result that its tables show, with notes on the rest. By default, all of it.
+    printed: Callable[[xr.Dataset], tuple[xr.Dataset, list[str]]] = lambda result: (result, [])
     #: Names one result in tables and caveats. By default, by its method and its data.
     label: Callable[[xr.Dataset, Context], str] | None = None
     #: Its parts need every cell of a result, so a selection from one gets its table alone.

@@ -36,7 +36,7 @@ from ...stores import open_store
 from ...stores.io.directions import Directions
 from ...stores.io.open_store import CACHE_VARIABLE
 from .activation_steps import Choice, Steps, activation_steps
-from .causal_steps import causal_steps
+from .causal_steps import causal_steps, holds_steering, steering_steps
 from .knowledge_steps import chosen_answers, holds_answers, knowledge_steps
 from .monitor_steps import Watch, monitor_steps
 from .report_folder import check_folder, write_folder
@@ -91,13 +91,15 @@ def analyze(
     Parameters
     ----------
     store
-        Activations or tokens from `activations.extract`, or answers from `activations.elicit`: a
-        Dataset, or the folder, zip or URL of one. None analyses only the ``outcomes``.
+        Activations or tokens from `activations.extract`, answers from `activations.elicit`, or
+        outcomes from `activations.steer`: a Dataset, or the folder, zip or URL of one. None
+        analyses only the ``outcomes``.
     output
         The folder to write. It gets ``report.html``, ``results/`` (Zarr), ``tables/`` (CSV and
         LaTeX), ``figures/`` (PDF and SVG) and a methods paragraph.
     target
-        The column to probe: two classes, more, or numbers.
+        The column to probe: two classes, more, or numbers. Of a steering store, the outcome; by
+        default all.
     kind
         "binary", "multiclass" or "continuous", where the target's values leave that open.
     split
@@ -224,7 +226,8 @@ def _plan(
     steps: Steps = {}
     truth, others = None, dict[str, Any]()
     has_tokens = isinstance(main, xr.Dataset) and kind_of(main) is Kind.TOKENS
-    if watch.is_asked and (main is None or holds_answers(main)):
+    has_statements = not (main is None or holds_answers(main) or holds_steering(main))
+    if watch.is_asked and not has_statements:
         raise ProbestatsError(
             "control, probe, pool, fpr, flag and reverse are for a monitor, which needs a store of "
             "statements or conversations from extract()."
@@ -233,7 +236,9 @@ def _plan(
         raise ProbestatsError(f"Tokens are probed without {listing(idle)}. {POOL_FIRST}")
     if has_tokens or watch.is_asked:
         others = monitor_steps(main, chosen, watch, common)
-    if main is not None and not (has_tokens or holds_answers(main)):
+    if holds_steering(main):
+        others = steering_steps(main, chosen, common)
+    if has_statements and not has_tokens:
         sample = select(main, chosen.datasets, chosen.layers, rng=common["rng"], **units)
         steps = activation_steps(main, sample, chosen, common)
         if target_name(sample.table, chosen.target) == "label":

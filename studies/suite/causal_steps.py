@@ -17,8 +17,7 @@ from ...analysis.inputs.steering_rows import outcomes_in
 from ...core.errors import ProbestatsError
 from ...core.schema import Kind, kind_of
 from ...core.text.messages import listing
-from .activation_steps import Steps
-from .knowledge_steps import Choice
+from .activation_steps import Choice, Steps
 
 
 def holds_steering(store: object) -> bool:
@@ -29,6 +28,7 @@ def holds_steering(store: object) -> bool:
 def steering_steps(store: xr.Dataset, chosen: Choice, options: Mapping[str, Any]) -> Steps:
     """Plan the tests of a steering store's target, or of all its outcomes."""
     idle = [name for name in ("layers", "n_resamples") if getattr(chosen, name) is not None]
+    idle += [name for name, given in chosen.design.items() if given]
     idle += ["full"] * chosen.full + ["--scheduler"] * isinstance(options["workers"], str)
     if idle:
         raise ProbestatsError(

@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import release
-from chats import planted
+from chats import planted, steered_run
+from steered import judged
 
 from probestats import activations, analysis, statements, stores, studies
+from probestats.statements import readers
 
 pytestmark = pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
 
@@ -25,8 +27,12 @@ CALLS = [
     *(f"analyze {name}.zarr -o new" for name in ("activations", "choice", "p_true", "p_ik")),
     *(f"{name} one mine.csv -o new" for name in ("extract", "patch")),
     *(f"effects {name}.zarr" for name in ("outcomes", "patches")),
+    "effects outcomes.csv --outcome score",
     "intervene one mine.csv -o new --layers 1 "
     "--direction probe.safetensors --store activations.zarr",
+    "steer one mine.csv -o new --layers 1 --store activations.zarr --generate 1 --judge judge.py:f",
+    "replies steered.zarr",
+    "add-scores steered.zarr judged.csv",
     "elicit one asked.jsonl -o new --mode p_ik",
     "train-head one p_ik.zarr -o new",
     "likely one -o new.csv",
@@ -42,6 +48,9 @@ CALLS = [
     "pool tokens.zarr -o new",
     *(f"{name} tokens.zarr" for name in ("probe", "apply-probe tokens.safetensors")),
     "analyze tokens.zarr -o new",
+    "similarity activations.zarr activations.zarr",
+    "table results/probe.zarr",
+    "plot-forest results/probe.zarr -o new.pdf",
     "erase activations.zarr --concept logprob",
     "calibration choice.zarr",
     "p-ik p_ik.zarr",
@@ -61,7 +70,7 @@ IMPOSSIBLE = {
     **dict.fromkeys(("--layers", "--layer", "--sizes", "--layer-axis"), "987"),
     **dict.fromkeys(("--output", "--report", "--directions"), "results"),
     **dict.fromkeys(("--controls", "--samples", "--n-resamples"), "1000000000"),
-    "--strengths": "nan",
+    **dict.fromkeys(("--strengths", "--control-strengths"), "nan"),
     **dict.fromkeys(("--template", "--chat-option"), "absent=absent"),
 }
 #: These take any value. They, and the switches, are followed into the calls.
@@ -70,6 +79,7 @@ FREE |= {"--workers", "--batch-tokens"}
 FREE_IN = {
     "import": {"--model", "--site", "--token"},
     "add-columns": {"--as"},
+    "steer": {"--judge-as"},
     **{name: {"--output"} for name in ("analyze", "demo", "run")},
 }
 #: These act on what is printed, after the calls, and have tests of their own.
@@ -98,6 +108,10 @@ def files(tmp_path_factory):
     tokens = stores.save(planted(40), folder / "tokens.zarr")
     stores.save_directions(analysis.probe(tokens, n_resamples=0), folder / "tokens.safetensors")
     pd.DataFrame({"score": np.arange(40), "label": np.arange(40) % 2}).to_csv(folder / "scores.csv")
+    steered = stores.save(steered_run(), folder / "steered.zarr")
+    stores.replies(steered)[["reply_id"]].assign(rating=1).to_csv(folder / "judged.csv")
+    (folder / "judge.py").write_text("f = len")
+    judged({"kind": 0.08}).to_csv(folder / "outcomes.csv")
     return folder
 
 
@@ -139,7 +153,7 @@ def test_any_other_option_changes_the_calls(call, files, cli, monkeypatch):
         return record
 
     table = statements.load("mine.csv")
-    writers = ("pack", "merge", "import_arrays", "add_columns", "verify")
+    writers = ("pack", "merge", "import_arrays", "add_columns", "add_scores", "verify")
     for package in (activations, analysis, studies, stores, statements):
         names = {stores: writers, statements: ("load", "load_questions")}.get(
             package, package.__all__
@@ -147,6 +161,7 @@ def test_any_other_option_changes_the_calls(call, files, cli, monkeypatch):
         for name in (name for name in names if inspect.isfunction(getattr(package, name))):
             stops = package is not statements or call.split()[0] in ("statements", "questions")
             monkeypatch.setattr(package, name, spy(getattr(package, name), stops))
+    monkeypatch.setattr(readers.files, "read_cells", spy(readers.files.read_cells, True))
 
     def made(*words):
         calls.clear()

@@ -20,8 +20,9 @@ PUBLISHED = [
     *("analysis.probe", "analysis.transfer", "analysis.erase", "analysis.decompose"),
     *("analysis.cosine", "analysis.alignment", "analysis.effects", "analysis.few_shot"),
     *("analysis.calibration", "analysis.p_ik", "analysis.self_knowledge"),
+    "analysis.similarity",
     *(f"analysis.{name}" for name in release.ESTIMATORS),
-    *("activations.intervene", "activations.patch", "activations.likely"),
+    *("activations.intervene", "activations.patch", "activations.likely", "activations.steer"),
     *("activations.elicit", "activations.train_head"),
 ]
 

@@ -19,9 +19,10 @@ from ...kernels.learners.base import Fits
 from ..draws import DATASETS, Draw, Request
 from ..population import Population
 from ..simulate import draw
+from ..steered_population import SteeredPopulation
+from ..store_sampling import Real
 from ..store_world import StoreWorld
 from ..tally import ALPHA, LEVEL, Tally, WarningLog
-from ..target_population import TargetPopulation
 from ..worlds import World
 from . import textbook
 
@@ -32,7 +33,7 @@ _FAINT_SHARE = 4
 class Batch:
     """Trials that share their table of statements, their folds and their resamples."""
 
-    source: World | StoreWorld | Population | TargetPopulation
+    source: World | Real | SteeredPopulation
     trials: int
     rng: np.random.Generator
     tally: Tally

@@ -8,11 +8,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ....core.methods import CONTINUOUS, MULTICLASS
-from ..population import Population
+from ..steered_population import SteeredPopulation
+from ..store_sampling import Real
 from ..store_world import StoreWorld
 from ..target_population import TargetPopulation
 from ..worlds import HELD_OUT, WORLDS
-from . import causal, geometry, knowledge, monitor, probes, rare_groups, targets, tokens, transfer
+from . import (
+    causal,
+    geometry,
+    knowledge,
+    monitor,
+    outcomes,
+    probes,
+    rare_groups,
+    similarity,
+    targets,
+    tokens,
+    transfer,
+)
 from .batch import Batch
 
 _CLOSED_FORM, _REFITTED, _SLOWEST = 400, 200, 100
@@ -82,15 +95,17 @@ class Check:
     averages: bool = False
     #: The trials on a store, if its wider activations make it too slow for all of them.
     store_trials: int | None = None
-    #: The kind of store that serves it, "tokens" or "heads", if that is no ordinary one, or the
-    #: kind of target if it is not binary; and the most groups that it is run with there.
+    #: The kind of store that serves it, "tokens", "heads" or "steering", if that is no ordinary
+    #: one, or a kind of target other than binary; and the most groups that it is run with there.
     needs: str | None = None
     most_groups: float = math.inf
 
-    def runs_on(self, real: StoreWorld | Population | TargetPopulation) -> bool:
+    def runs_on(self, real: Real | SteeredPopulation) -> bool:
         """Say whether samples from a real store can serve it."""
         if isinstance(real, StoreWorld):
             return self.serves is not None and self.serves(real)
+        if isinstance(real, SteeredPopulation):
+            return self.needs == "steering"
         if isinstance(real, TargetPopulation):
             return self.needs == real.kind and real.n_groups <= self.most_groups
         kind = "heads" if real.n_heads else "tokens"
@@ -205,12 +220,37 @@ CHECKS = {
         serves=lambda world: _has("shared")(world) and _has_negations(world),
         averages=True,
     ),
+    "similarity": Check(
+        similarity.check_similarity,
+        "Similarity of layers",
+        worlds=(
+            *("noise", "tiny", "spike", "heavy-clustered", "uneven"),
+            *("crossed", "rare", "separable", *_DOZEN, *_MIXED),
+        ),
+        batch_size=50,
+        serves=lambda world: len(world.layers) > 1,
+    ),
     "effects": Check(causal.check_effects, _EFFECTS, worlds=_ANSWERED, batch_size=50, serves=None),
     "rare_effects": Check(
         rare_groups.check_rare_effects,
         _EFFECTS,
         worlds=("separable", "pairs", *_DOZEN[:2], *_THREE),
         serves=None,
+    ),
+    "outcomes": Check(
+        outcomes.check_outcomes,
+        "Steering any outcome",
+        worlds=(
+            "tiny",
+            "heavy-clustered",
+            *_DOZEN[:2],
+            "loose-uneven",
+            "near-copies",
+            "skewed-rows",
+        ),
+        batch_size=50,
+        serves=None,
+        needs="steering",
     ),
     "patching": Check(
         causal.check_patching,

@@ -26,6 +26,7 @@ SLICE = [
     ("ttpd", "tiny", 30),
     ("ccs", "noise", 40),
     ("effects", "heavy-clustered", 40),
+    ("outcomes", "dozen-fours", 40),
     ("patching", "heavy-clustered", 100),
     ("calibration", "heavy-clustered", 40),
     ("predictors", "heavy-clustered", 60),

@@ -68,8 +68,9 @@ def test_every_analysis_has_a_record():
         for name, member in members.items()
         if inspect.signature(member).return_annotation in ("xr.Dataset", xr.Dataset)
     }
-    # One returns a store and one a result of `alignment`; `effects` of patches is "patching".
-    assert set(registry.all_records()) == datasets - {"simulate", "p_ik_alignment"} | {"patching"}
+    # One returns a store and one a result of `alignment`; `effects` has two more kinds of result.
+    expected = datasets - {"simulate", "p_ik_alignment"} | {"patching", "steering"}
+    assert set(registry.all_records()) == expected
 
 
 def test_no_two_records_have_the_same_place():

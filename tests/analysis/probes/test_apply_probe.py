@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-import targets
-from analysis_cases import assert_close, rows_of, value
+from analysis_cases import any_targets, assert_close, rows_of, value, with_column
 
 from probestats import analysis, stores
 from probestats.stores import ProbestatsError, ProbestatsWarning
@@ -122,9 +121,9 @@ def test_a_probe_that_centres_each_data_set_refuses_one_of_a_single_class(worded
 
 
 def test_another_model_is_scored_only_when_asked_and_is_recorded():
-    fitted = analysis.probe(targets.planted(model="base"), n_resamples=0, baselines=False)
-    tuned = targets.planted(seed=1, model="tuned")
-    tuned = targets.with_column(tuned, text=np.arange(180).astype(str), dataset=["new"] * 180)
+    fitted = analysis.probe(any_targets(model="base"), n_resamples=0, baselines=False)
+    tuned = any_targets(seed=1, model="tuned")
+    tuned = with_column(tuned, text=np.arange(180).astype(str), dataset=["new"] * 180)
     with pytest.raises(ProbestatsError, match="other_model=True"):
         analysis.apply_probe(fitted, tuned)
     result = analysis.apply_probe(fitted, tuned, other_model=True)
@@ -134,10 +133,10 @@ def test_another_model_is_scored_only_when_asked_and_is_recorded():
 
 
 def test_another_model_needs_the_same_width_and_site():
-    store = targets.planted().assign_attrs(site="residual")
+    store = any_targets().assign_attrs(site="residual")
     fitted = analysis.probe(store, n_resamples=0, baselines=False)
     for other, words in (
-        (targets.planted(width=9), "not 9"),
+        (any_targets(width=9), "not 9"),
         (store.assign_attrs(site="mlp"), "mlp"),
     ):
         with pytest.raises(ProbestatsError, match=words):

@@ -5,16 +5,23 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from analysis_cases import assert_close, interval, value
+from analysis_cases import (
+    COLOURS,
+    any_targets,
+    assert_close,
+    interval,
+    layer_of,
+    value,
+    with_column,
+)
 from sklearn import linear_model, metrics
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.utils.estimator_checks import check_estimator
-from targets import COLOURS, layer_of, planted, with_column
 
 from probestats import analysis, stores
 from probestats.stores import ProbestatsError, ProbestatsWarning
 
-STORE = planted()
+STORE = any_targets()
 LEAD = {"size": "r2", "colour": "balanced_accuracy"}
 quick = partial(analysis.probe, n_resamples=0, baselines=False)
 
@@ -98,7 +105,7 @@ def test_a_method_of_another_kind_is_refused(target, method, words):
 
 @pytest.mark.parametrize("target", LEAD)
 def test_a_saved_probe_scores_new_rows_as_the_result_does(target, probes, tmp_path):
-    new = planted(seed=1).assign_coords(dataset=("statement", ["new"] * 180))
+    new = any_targets(seed=1).assign_coords(dataset=("statement", ["new"] * 180))
     new = with_column(new, text=[f"new{k}" for k in range(180)])
     stores.save_directions(probes[target], tmp_path / "probe.safetensors")
     saved = stores.save(probes[target], tmp_path / "probe.zarr")

@@ -5,13 +5,12 @@ from functools import partial
 import numpy as np
 import pytest
 import xarray as xr
-from analysis_cases import assert_close, value
-from targets import planted, with_column
+from analysis_cases import any_targets, assert_close, value, with_column
 
 from probestats import analysis
 from probestats.stores import ProbestatsError, ProbestatsWarning
 
-STORE = planted()
+STORE = any_targets()
 IS_TEST = STORE["is_test"].values
 quick = partial(analysis.probe, n_resamples=0, baselines=False)
 

@@ -4,13 +4,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-from analysis_cases import assert_close, value
-from targets import TOPICS, planted, with_column
+from analysis_cases import TOPICS, any_targets, assert_close, value, with_column
 
 from probestats import analysis
 from probestats.stores import ProbestatsError, ProbestatsWarning
 
-STORE = planted()
+STORE = any_targets()
 APART = with_column(STORE, dataset=STORE["topic"])
 transfer = partial(analysis.transfer, layers=1, n_resamples=0, center="train")
 

@@ -4,15 +4,15 @@ from functools import partial
 
 import numpy as np
 import pytest
+from analysis_cases import any_targets, with_column
 from claims import told
 from matplotlib.figure import Figure
-from targets import planted, with_column
 
 from probestats import analysis, report, statements, stores, studies
 from probestats.core.schema import table_of
 from probestats.stores import ProbestatsError
 
-STORE = planted()
+STORE = any_targets()
 quick = partial(analysis.probe, n_resamples=0, baselines=False)
 
 
@@ -61,7 +61,7 @@ def test_a_comparison_and_an_applied_probe_speak_of_their_own_metric():
     first, second = (quick(STORE, target="size", standardize=flag) for flag in (False, True))
     assert "the R² of the first probe" in told(analysis.compare(first, second))
     other = with_column(
-        planted(seed=1, model="tuned"), text=np.arange(180).astype(str), dataset=["new"] * 180
+        any_targets(seed=1, model="tuned"), text=np.arange(180).astype(str), dataset=["new"] * 180
     )
     assert "from m, applied to tuned, reaches" in told(
         analysis.apply_probe(first, other, other_model=True)

@@ -15,6 +15,7 @@ import xarray as xr
 from ...core.cells import binary
 from ...core.errors import ProbestatsError, warn
 from ...core.files import PathLike
+from ...core.methods import CONTINUOUS, MULTICLASS, target_kind
 from ...core.numbers import as_numbers
 from ...core.schema import HEADS, N_HEADS, UNLABELLED, fingerprint, table_of
 from ...core.table import find_column, row_keys
@@ -107,7 +108,7 @@ def steering_vectors(
             direction, attributes = np.asarray(source, dtype=float), {}
         needed = size * len(parts)
         _check_vector(direction, needed, name)
-        if _kind(attributes) == "continuous":
+        if target_kind(attributes) == CONTINUOUS:
             classes = {k: _spread(opened, k, attributes, name, direction) for k in dict(parts)}
         else:
             classes = {k: _classes(opened, k, attributes, name) for k in dict(parts)}
@@ -203,10 +204,6 @@ def _direction(source: xr.Dataset, name: str, layer: int | None, heads: Heads | 
         ) from None
 
 
-def _kind(attributes: Mapping[Any, Any]) -> str:
-    return str(attributes.get("parameters", {}).get("kind") or "binary")
-
-
 def _named(sources: Directions | Mapping[str, Any], continuous: bool) -> dict[str, Any]:
     if isinstance(sources, str | os.PathLike):
         sources = {Path(sources).stem: sources}
@@ -224,13 +221,13 @@ def _named(sources: Directions | Mapping[str, Any], continuous: bool) -> dict[st
 
 def _load(source: Directions, name: str, continuous: bool) -> xr.Dataset:
     directions = load_directions(source)
-    kind = _kind(directions.attrs)
-    if kind == "multiclass" or "class_name" in directions.dims:
+    kind = target_kind(directions.attrs)
+    if kind == MULTICLASS or "class_name" in directions.dims:
         raise ProbestatsError(
             f"{excerpt(name)} is a probe of several classes, and has no one direction to steer "
             "along. Probe a two-valued column, such as one class against the rest."
         )
-    if kind == "continuous" and not continuous:
+    if kind == CONTINUOUS and not continuous:
         raise ProbestatsError(
             f"{excerpt(name)} is a probe of a number, and here statements are steered between two "
             "labels. Use activations.steer ('probestats steer')."
@@ -284,7 +281,7 @@ def _training_rows(
     target = find_column(table.columns, parameters.get("target", "label"))
     datasets = attributes.get("datasets") or list(table["dataset"].unique())
     y = np.full(len(table), np.nan)
-    if target and _kind(attributes) == "continuous":
+    if target and target_kind(attributes) == CONTINUOUS:
         y = as_numbers(table[target])
     elif target:
         classes = binary(table[target])[0]

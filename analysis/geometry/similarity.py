@@ -19,6 +19,7 @@ from ..engine import columns
 from ..engine.checks import require_classes, require_groups
 from ..engine.options import Layers, Names, Seed, Store, fill_docstring
 from ..engine.parallel import Footprint, budget, check_memory, map_layers
+from ..engine.read_target import target_name
 from ..engine.sample import StoreSample, known_datasets
 from ..engine.select import as_store, datasets_of, select
 from ..engine.target import Target
@@ -127,6 +128,7 @@ def similarity(
     if second is not None:
         shared, rows, notes = _shared_statements(*stores, datasets)
         datasets = None
+    target = target and target_name(table_of(shared), target)
     sample = _select(shared, target, datasets, layers, groups, confidence_level, rng)
     for message in notes:
         sample.caution(message)

@@ -122,7 +122,7 @@ def probe(
     >>> result = analysis.probe(store, target="logprob", datasets="cities", layers=20)
     >>> analysis.summary(result)[["metric", "estimate", "ci_low", "ci_high"]].round(2)
          metric  estimate  ci_low  ci_high
-    0        r2      0.75    0.62     0.84
+    0        r2      0.75    0.62     0.85
     1  spearman      0.86    0.75     0.92
     """
     options: dict[str, Any] = {"target": target, "kind": kind, "center": center, "tokens": True}

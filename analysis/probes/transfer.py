@@ -51,8 +51,8 @@ def transfer(
     {store}
     train
         Data sets, or lists of them for unions; by default each one alone. A union is labelled,
-        and may be written, "cities+neg_cities". A dictionary names its unions, as in
-        ``dict(English=["cities", "facts"])``, and so does the text "English=cities+facts".
+        and may be written, "cities+neg_cities". A dictionary names its unions:
+        ``dict(English=["cities", "facts"])``. So does the text "English=cities+facts".
     test
         Data sets or unions, as for ``train``; by default all in which the target varies.
     leave_out

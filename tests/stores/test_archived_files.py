@@ -112,3 +112,10 @@ def test_a_pack_of_steering_opens_whole():
     assert store["strength"].values.tolist() == [0] * 4 + [-1.5] * 4
     assert stores.replies(store)["reply_id"][0] == "r0c3940e9ea2f7562"
     assert stores.verify(FIXTURES / "format_2_steering.zip")
+
+
+@pytest.mark.parametrize("name", ["format_2_classes.safetensors", "format_2_classes.zip"])
+def test_a_probe_for_many_classes_opens_whole(name):
+    directions = stores.load_directions(FIXTURES / name)
+    assert directions["class_name"].values.tolist() == ["blue", "green", "red"]
+    np.testing.assert_allclose(directions["direction"].sel(layer=0), np.eye(3) - 1 / 3)

@@ -81,7 +81,8 @@ def transfer(
         labels reach.
 
         With ``leave_out`` there is no dimension ``train``. Other kinds of target have the metrics
-        that `probe` gives them, and no ``gap``.
+        that `probe` gives them, and no ``gap``. The interval of ``r2`` is only for these very
+        probes; that of ``spearman`` is for the method.
 
     Notes
     -----

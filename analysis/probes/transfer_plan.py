@@ -27,6 +27,9 @@ from .method import Method, note_faults
 from .transfer_sets import TransferSets
 
 _ESTIMAND = "the method's score on the test set, on average over training samples this large"
+_AS_FITTED = (
+    "the score of these very probes on new groups; another training sample may differ far more"
+)
 _NULL = (
     "on average over training samples, the probe's scores {} (two-sided t test with a jackknife "
     "of the training groups; Holm over all cells)"
@@ -175,6 +178,8 @@ class TransferPlan:
             }
             null = _NULL.format(_UNRELATED[self.sample.target.kind])
         chance = np.vectorize(lambda cell: cell.fitted[name].chance)(cells)
+        if name in self.scorers[0].only_as_fitted:
+            return Metric(values, _AS_FITTED, interval_of(name), null, chance)
         return Metric(values, _ESTIMAND, f"{interval_of(name)}, {JACKKNIFED}", null, chance)
 
     def _run_training(self, x: Matrix, which: int) -> tuple[Any, ...]:

@@ -52,6 +52,7 @@ class Retrained:
     """A probe's scores on a test set, as fitted and as expected over training samples."""
 
     fitted: dict[str, Score]
+    #: For a metric that is `Scorer.only_as_fitted`, this is the fitted score's own interval.
     expected: dict[str, Estimate]
     #: The test classes' mean scores apart, in standard deviations of the scores within a class.
     gap: Estimate
@@ -111,6 +112,7 @@ def retrained(
         name: _widened(fitted[name], variance, n_blocks - 1, shift, confidence_level)
         for name, variance, shift in zip(scorer.metrics, variances, shifts, strict=True)
     }
+    expected |= {name: fitted[name].estimate(confidence_level) for name in scorer.only_as_fitted}
     gap, lost = scorer.gap(scores), (~blocks.kept[:, rows]).astype(float)
     of_training = on_gap @ on_gap + _shared_variance(gap.terms, by_row, lost, scorer.weights)
     parts = (gap.error**2, gap.df), (of_training, n_blocks - 1)

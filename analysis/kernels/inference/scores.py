@@ -155,6 +155,8 @@ class Scorer:
     metrics: ClassVar[tuple[str, ...]] = METRICS
     #: The metrics that are tested against chance. The first also chooses among layers.
     tested: ClassVar[tuple[str, ...]] = ("auroc",)
+    #: The metrics whose mean over training samples cannot be bounded from one such sample.
+    only_as_fitted: ClassVar[tuple[str, ...]] = ()
     #: A prediction's scale means nothing, and its sign names the class.
     has_threshold: ClassVar[bool] = True
 

@@ -122,6 +122,8 @@ class NumberScorer(Scorer):
     """Scores predictions of numbers."""
 
     metrics = tested = ("r2", "spearman")
+    # On another topic, a rare training sample gives an R² of -100, and so decides its mean.
+    only_as_fitted = ("r2",)
     has_threshold = False
 
     def __init__(self, y: np.ndarray, units: Units) -> None:

@@ -114,7 +114,7 @@ def check_target_split(batch: Batch, kind: str) -> None:
 
 
 def check_target_transfer(batch: Batch, kind: str) -> None:
-    """The expected score on a topic that was left out, and its test under two nulls."""
+    """The expected score on a topic that was left out, or R² as fitted; and two nulls."""
     people, method = _population(batch, kind), Method.of("mass_mean", kind=kind)
     other = replace(people.other or people, n_groups=people.n_groups)
     cells: list[Retrained] = []
@@ -134,7 +134,8 @@ def check_target_transfer(batch: Batch, kind: str) -> None:
             cells.append(real.scores[0][0])
             truths.append(other.true_scores(real.fits[0], _WHOLE, np.ones(1)))
     for name in truths[0] if len(truths) > 1 else ():
-        expected = others_mean(np.array([truth[name] for truth in truths]))
+        own = np.array([truth[name] for truth in truths])
+        expected = own if name in plan.scorers[0].only_as_fitted else others_mean(own)
         for cell, truth in zip(cells, expected, strict=True):
             _record(batch, {name: cell.fitted[name]}, {name: truth}, cell.expected)
 

@@ -22,7 +22,7 @@ _TESTED = {
     "reach a high AUROC by chance.",
     MULTICLASS: "The test is on how far a statement's own class scores above the others.",
     CONTINUOUS: "The test is on the covariance of the predictions with the target. R² is also "
-    "lowered by another offset or scale, and can be far below 0.",
+    "lowered by another offset or scale, and its interval is only for these very probes.",
 }
 
 
@@ -139,6 +139,8 @@ def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
     ]
     centred = result.attrs["parameters"]["center"] == "dataset"
     caption = f"{context.prefix(result)}The layer shown is {why}."
+    if "r2" in metrics:
+        caption += " R²'s intervals are for these very probes, and not for another training sample."
     caption += " Each data set is centred on its own mean." * centred
     if left_out := result.attrs["parameters"].get("leave_out"):
         panels = [partial(plot_forest, result, layer=layer, metric=metric) for metric in metrics]

@@ -34,6 +34,12 @@ def test_a_reversed_topic_is_shown_to_point_the_wrong_way():
     assert (cells["shuffled_high"] > 0).all()
 
 
+def test_r2_is_bounded_only_for_the_probes_that_were_fitted():
+    result = transfer(APART, target="size", train="art", test="law").squeeze()
+    assert (result["ci_low"] < result["fitted_low"]).values.tolist() == [False, True]
+    assert ["these very probes" in words for words in result["estimand"].values] == [True, False]
+
+
 def test_the_confusions_of_a_transfer_give_its_accuracies():
     result = transfer(
         APART, target="colour", train="art", method="logistic", n_resamples=5

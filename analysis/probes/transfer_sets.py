@@ -96,10 +96,10 @@ def unions(given: Sets, default: list[str], available: list[str]) -> dict[str, l
 
 
 def _named(entry: Any, available: list[str]) -> tuple[str | None, Any]:
-    if isinstance(entry, str) and "=" in entry and not set(entry.split("+")) <= set(available):
-        name, _, members = entry.partition("=")
-        return name, members
-    return None, entry
+    if not isinstance(entry, str) or entry in available or set(entry.split("+")) <= set(available):
+        return None, entry
+    name, equals, members = entry.partition("=")
+    return (name, members) if equals else (None, entry)
 
 
 def _joined(*parts: dict[str, list[str]]) -> dict[str, list[str]]:

@@ -212,9 +212,3 @@ def test_a_cluster_is_refused(store):
 def test_a_saved_result_opens_unchanged(store, tmp_path):
     result = analysis.similarity(store, store, "label")
     xr.testing.assert_identical(stores.save(result, tmp_path / "r.zarr"), result)
-
-
-def test_a_slice_of_the_audit_passes():
-    cells = analysis.audit(checks=["similarity"], worlds=["dozen-pairs"], trials=100, workers=1)
-    assert len(cells) == 8
-    assert cells["passed"].all(), cells

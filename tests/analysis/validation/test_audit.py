@@ -46,6 +46,7 @@ SLICE = [
     ("tokens", "tiny", 40),
     ("tokens_logistic", "tiny", 40),
     ("heads", "tiny", 30),
+    ("similarity", "dozen-pairs", 100),
     ("ridge", "heavy-clustered", 40),
     ("ridge_layers", "dozen-fours", 20),
     ("ridge_split", "dozen-fours", 30),

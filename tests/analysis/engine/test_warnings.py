@@ -58,5 +58,5 @@ def test_a_users_column_never_replaces_a_results_own(name, topics):
 
 def test_effects_asks_for_no_option_that_it_lacks(tmp_path):
     (tmp_path / "a.csv").write_text("text,label\nA,1\n")
-    with pytest.raises(ProbestatsError, match=r"'p_true'.*Add that header\.$"):
+    with pytest.raises(ProbestatsError, match=r"'p_true'.*header, or .* \(--outcome\)\.$"):
         analysis.effects(tmp_path / "a.csv")

@@ -126,7 +126,10 @@ def _real(world: StoreWorld, drawn: Draw) -> Iterator[tuple[np.ndarray, list[_La
         )
         for name, source in (("far", depth - 1), ("near", 1))
     }
-    replaced = ((_across(directions[1], directions[0]), 0), (directions[0], 1))
+    # A neighbour that is a copy of the layer has no part at a right angle to it.
+    is_copy = np.array_equal(directions[1], directions[0])
+    apart = np.roll(directions[0], 1) if is_copy else directions[1]
+    replaced = ((_across(apart, directions[0]), 0), (directions[0], 1))
     for layer in range(0, len(directions), depth):
         others = [
             _Layer(name, drawn.x(layer + source), *truth)

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from probestats import activations, analysis, statements
-from probestats.report.export.tables import brief, render
+from probestats.report.export.tables import long_table, render
 
 NAMES = ("cities", "neg_cities", "sp_en_trans", "neg_sp_en_trans")
 BOTH = ["cities", "neg_cities"]
@@ -67,7 +67,7 @@ def main() -> None:
         shots=words.tail(60).groupby("label").head(3),
         controls={"mass_mean": options.controls},
     )
-    print(render(brief(analysis.effects(outcomes).sel(strength=[1])), "table"))
+    print(render(long_table(analysis.effects(outcomes).sel(strength=[1])), "table"))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,17 @@ class Formats(StrEnum):
     markdown = "markdown"
 
 
+class ResultFormats(StrEnum):
+    """How a result is printed."""
+
+    brief = "brief"
+    table = "table"
+    csv = "csv"
+    json = "json"
+    latex = "latex"
+    markdown = "markdown"
+
+
 def layer_list(spelled: str) -> list[int] | None:
     """Read "12,14-20", or "all"."""
     if spelled == "all":
@@ -82,6 +93,13 @@ Model = Annotated[str, Argument(help="A Hugging Face name or a folder.", metavar
 
 NewStore = Annotated[Path, output("The store's folder.", "STORE")]
 Format = Annotated[Formats, Option(help="How to print the table.")]
+ResultFormat = Annotated[
+    ResultFormats | None,
+    Option(
+        help="brief is the answer and a short table; the others have every row. By default brief "
+        "in a terminal, and table in a pipe or a file."
+    ),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
 
 Datasets = Annotated[list[str] | None, names("Data sets, with commas. By default all.")]

@@ -66,7 +66,7 @@ class Outputs(Bundle):
     html: Annotated[
         Path | None, Option("--report", help="Also write an HTML report.", metavar="FILE")
     ] = None
-    format: o.Format = o.Formats.table
+    format: o.ResultFormat = None
     output: Annotated[Path | None, o.output("Also save the whole result as Zarr.", "PATH")] = None
     overwrite: o.Overwrite = False
 
@@ -91,12 +91,23 @@ class Outputs(Bundle):
         show(result, self.format)
 
 
-def show(result: "xr.Dataset", format: str) -> None:
-    """Print a result with what is needed to read it."""
+def show(result: "xr.Dataset", format: str | None) -> None:
+    """Print a result's answer, its table, and what is needed to read that."""
     from ..core.summary import summary
+    from ..report import printing
     from ..report.export import tables
 
-    table = summary(result) if format in ("csv", "json") else tables.brief(result)
-    emit_table(table, format)
-    for line in (*tables.reading_notes(result), *(f"Caveat: {c}" for c in result.attrs["caveats"])):
+    # A program that reads the output gets the table that it always got.
+    is_read = sys.stdout.isatty() or not hasattr(sys.stdout, "buffer")
+    format = format or ("brief" if is_read else "table")
+    if format == "brief":
+        emit(printing.as_text(result, caveats=False) + "\n")
+        notes = ["--format table prints every row, and --report FILE writes a page with figures."]
+    else:
+        for line in printing.answer_lines(result):
+            note(line)
+        is_whole = format in ("csv", "json")
+        emit_table(summary(result) if is_whole else tables.long_table(result), format)
+        notes = tables.reading_notes(result)
+    for line in (*notes, *(f"Caveat: {caveat}" for caveat in result.attrs["caveats"])):
         note(line)

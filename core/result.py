@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,31 @@ _SAMPLE = ("confidence_level", "unit", "n_groups", "n_statements")
 COMMON_NAMES = (*LEADING[:3], *WORDS, *_SAMPLE, "metric", "null_value")
 #: The first release would misread a result with one of these parameters.
 _OF_VERSION_2 = {"kind", "split", "leave_out"}
+_PRINTED = (*LEADING[:3], "metric", "confidence_level")
 
 
 class Dataset(xr.Dataset):
-    """A result. It differs from xarray's Dataset only in that netCDF can hold its attributes."""
+    """A result: xarray's Dataset, which prints as its answer, and whose attributes netCDF holds."""
 
     __slots__ = ()
+
+    def __repr__(self) -> str:
+        return self._printed("as_text") or super().__repr__()
+
+    def _repr_html_(self) -> str:
+        variables = super()._repr_html_()
+        return self._printed("as_html", variables) or variables
+
+    def _printed(self, function: str, *arguments: str) -> str:
+        """Ask the report for its words. What a user has reshaped too far prints as in xarray."""
+        if not set(_PRINTED) <= set(self.variables) or "analysis" not in self.attrs:
+            return ""
+        # The one call into a higher layer: a notebook asks the object, and the words are there.
+        printing = import_module("..report.printing", __package__)
+        try:
+            return str(getattr(printing, function)(self, *arguments))
+        except (LookupError, TypeError, ValueError):
+            return ""
 
     def to_netcdf(self, *arguments: Any, **options: Any) -> Any:
         """Write netCDF, with every attribute but plain text as JSON."""

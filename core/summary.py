@@ -8,7 +8,7 @@ import xarray as xr
 from .result import LEADING, WORDS, check_result
 
 
-def summary(result: xr.Dataset) -> pd.DataFrame:
+def summary(result: xr.Dataset, *, brief: bool = False) -> pd.DataFrame:
     """Flatten a result into a tidy DataFrame with one row per estimate.
 
     Each row carries its interval, its test, and the coordinates that say how to read them.
@@ -18,6 +18,9 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
     ----------
     result
         What an analysis returned, or a selection from it.
+    brief
+        Keep only the dimensions, ``estimate``, ``ci_low``, ``ci_high`` and any ``pvalue_adjusted``,
+        and only the rows that have a number.
 
     Returns
     -------
@@ -28,12 +31,14 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
     --------
     >>> from probestats import analysis, statements
     >>> store = statements.example_store()
-    >>> table = analysis.summary(analysis.probe(store, datasets="cities", layers=[20]))
-    >>> table[["metric", "estimate", "ci_low", "ci_high", "n_groups"]].round(2)
-                  metric  estimate  ci_low  ci_high  n_groups
-    0           accuracy      0.80    0.66     0.90        20
-    1  balanced_accuracy      0.80    0.66     0.90        20
-    2              auroc      0.93    0.83     0.98        20
+    >>> result = analysis.probe(store, datasets="cities", layers=[20])
+    >>> analysis.summary(result, brief=True).round(3)
+                  metric  layer  estimate  ci_low  ci_high  pvalue_adjusted
+    0           accuracy     20     0...
+    1  balanced_accuracy     20     0...
+    2              auroc     20     0...
+    >>> analysis.summary(result)["n_groups"].tolist()
+    [20, 20, 20]
     """
     estimate = check_result(result)["estimate"]
     fitting = [str(name) for name, v in result.variables.items() if {*v.dims} <= {*estimate.dims}]
@@ -41,9 +46,11 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
     leading = [name for name in (*keys, *LEADING) if name in fitting]
     last = [name for name in (*WORDS, "null_value") if name in fitting]
     rest = [name for name in fitting if name not in (*leading, *last)]
-    return pd.DataFrame(
-        {
-            name: result.variables[name].set_dims(dict(estimate.sizes)).to_numpy().ravel()
-            for name in (*leading, *rest, *last)
-        }
+    names = [name for name in leading if name != "pvalue"] if brief else [*leading, *rest, *last]
+    frame = pd.DataFrame(
+        {n: result.variables[n].set_dims(dict(estimate.sizes)).to_numpy().ravel() for n in names}
     )
+    if not brief:
+        return frame
+    has_number = frame.filter(["estimate", "ci_low"]).notna().any(axis="columns")
+    return frame[has_number].dropna(axis="columns", how="all").reset_index(drop=True)

@@ -16,6 +16,7 @@ from .numbers import parse_numbers
 from .schema import CORE_COLUMNS, GROUP_COLUMNS, RESERVED, UNLABELLED
 from .text import chat_columns
 from .text.conversations import IS_CONVERSATION, MESSAGES, prompt_name, transcript
+from .text.label_names import LABEL_AS_GIVEN
 from .text.messages import excerpt, listing
 
 TEXT_HEADERS = ("text", "statement")
@@ -106,7 +107,9 @@ def as_table(
     if units:
         groups = _regroup(columns, units, groups)
     if label_column == "label":
-        columns.pop("label", None)
+        words = columns.pop("label", None)
+        if words and positive is not None and truth_value(positive) is None:
+            columns[free_name(LABEL_AS_GIVEN, columns)] = words
     if units in ([], ["group"]):
         columns.pop("group", None)
 

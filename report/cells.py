@@ -15,11 +15,10 @@ from ..core.result import check_result
 from ..core.text.messages import excerpt, listing
 from ..core.upgrades import upgraded
 from .display_names import level, name_of
+from .number import Number
 from .sections.selection import passes
-from .sections.wording import bounded
 
 _NUMBERS = ("estimate", "ci_low", "ci_high", "pvalue_adjusted", "null_value")
-_MOST_DIGITS = 8
 
 
 @dataclass(frozen=True)
@@ -27,24 +26,11 @@ class Cell:
     """One estimate: its label on each dimension, and its numbers."""
 
     labels: dict[str, Any]
-    numbers: xr.Dataset
-
-    @property
-    def is_tested(self) -> bool:
-        """Whether it has a test."""
-        return not math.isnan(self.numbers["pvalue_adjusted"].item())
-
-    @property
-    def passes(self) -> bool:
-        """Whether its adjusted test rejects."""
-        return bool(passes(self.numbers))
-
-    def spelled(self, digits: int) -> str:
-        """Write the estimate, with its interval if it has one."""
-        value = self.numbers["estimate"].item()
-        if math.isnan(self.numbers["ci_low"].item()):
-            return f"{value:z.{digits}f}"
-        return bounded(self.numbers, digits=digits).removeprefix("nan ")
+    number: Number
+    null: float
+    is_tested: bool
+    #: Its adjusted test rejects.
+    passes: bool
 
 
 def choose(result: xr.Dataset, labels: Mapping[str, Any]) -> xr.Dataset:
@@ -75,16 +61,13 @@ def cells_of(chosen: xr.Dataset) -> list[Cell]:
     """List the cells that have a number, and refuse a selection that has none."""
     dims = [str(dim) for dim in chosen["estimate"].dims]
     labels = [chosen[dim].values.tolist() for dim in dims]
-    numbers = chosen.reset_coords()[[*_NUMBERS, "confidence_level"]].drop_vars(
-        dims, errors="ignore"
-    )
-    cells = [
-        Cell(
-            {dim: names[at] for dim, names, at in zip(dims, labels, place, strict=True)},
-            numbers.isel(dict(zip(dims, place, strict=True))),
-        )
-        for place in np.argwhere(has_number(chosen).values)
-    ]
+    numbers = np.stack([chosen[name].to_numpy() for name in _NUMBERS], axis=-1)
+    passed, cells = passes(chosen), []
+    for place in map(tuple, np.argwhere(has_number(chosen).values)):
+        value, low, high, pvalue, null = numbers[place].tolist()
+        own = {dim: names[at] for dim, names, at in zip(dims, labels, place, strict=True)}
+        is_tested = not math.isnan(pvalue)
+        cells.append(Cell(own, Number(value, low, high), null, is_tested, bool(passed[place])))
     if not cells:
         raise ProbestatsError("The selection holds no estimate. Choose another metric or label.")
     return cells
@@ -108,16 +91,6 @@ def label_of(dim: str, label: Any, *, alone: bool = False) -> str:
         return "best layer"
     words = f"{label:zg}" if isinstance(label, float) else str(label)
     return f"{name_of(dim)}{':' * isinstance(label, str)} {words}" if alone else words
-
-
-def digits_for(cells: Iterable[Cell]) -> int:
-    """Count the decimals that show two figures of the usual interval's width."""
-    value, low, high = np.array([[c.numbers[n].item() for n in _NUMBERS[:3]] for c in cells]).T
-    sizes = np.abs(value[np.isfinite(value) & (value != 0)])
-    size = float(np.median(sizes)) if len(sizes) else 1.0
-    has_width = np.isfinite(low) & np.isfinite(high) & (high > low)
-    width = float(np.median(high[has_width] - low[has_width])) if has_width.any() else size / 10
-    return int(np.clip(math.ceil(-math.log10(width)) + 1, 2 * (size < 10), _MOST_DIGITS))
 
 
 def sample_note(chosen: xr.Dataset) -> str:

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from ..core.methods import BINARY, CONTINUOUS, MULTICLASS, target_kind
+from ..core.text.label_names import LABEL_AS_GIVEN
+from ..statements.builtin.builtin_names import builtin_files
 
 COLUMN_NAMES = {"auroc": "AUROC", "logprob": "log-probability", "n_tokens": "length in tokens"}
 COLUMN_NAMES |= {"cka": "CKA", "raw_cka": "raw CKA"}
 COLUMN_NAMES |= {"r2": "R²", "spearman": "Spearman correlation"}
+COLUMN_NAMES |= {"ece": "ECE", "nie": "NIE", "kl": "KL divergence"}
 _LEADING = {BINARY: "auroc", MULTICLASS: "balanced_accuracy", CONTINUOUS: "r2"}
 GOALS = {"to_true": "false to true", "to_false": "true to false", "both": "both"}
 
 
 def name_of(metric: str) -> str:
     """Spell a metric or a stored column for a reader."""
-    return COLUMN_NAMES.get(metric, metric.replace("_", " "))
+    return COLUMN_NAMES.get(metric, metric.replace("_", " ").replace("auroc", "AUROC"))
 
 
 def lead_metric(result: xr.Dataset) -> str:
@@ -40,7 +44,7 @@ def chance(cells: xr.Dataset) -> Any:
 
 def level(result: xr.Dataset) -> str:
     """Spell the confidence level."""
-    return f"{100 * float(result['confidence_level']):g}%"
+    return f"{100 * float(result['confidence_level'].min()):g}%"
 
 
 def method_of(attributes: Mapping[str, Any]) -> str:
@@ -69,3 +73,56 @@ def datasets_of(result: xr.Dataset) -> str:
 def subject(result: xr.Dataset) -> str:
     """Name a result by its data sets, and by its target if that is not the label."""
     return datasets_of(result) + about_target(result, " ({})")
+
+
+class Names(NamedTuple):
+    """The user's own words for what a result is about."""
+
+    #: The column that holds the target; empty if it is only the label.
+    column: str
+    #: By the target's value. Numbers have none.
+    classes: tuple[str, ...]
+    is_truth: bool = False
+
+    @property
+    def concept(self) -> str:
+        """The target, as a sentence names it."""
+        return f"'{self.column}'" if self.column else "truth" if self.is_truth else "the label"
+
+    @property
+    def opening(self) -> str:
+        """The target at the start of a sentence, with its classes if it has two of its own."""
+        if not self.column:
+            return self.concept.capitalize()
+        return self.concept + f" ({' or '.join(self.classes[::-1])})" * (len(self.classes) == 2)
+
+    def of_class(self, value: int) -> str:
+        """Name a class so that it can be read alone."""
+        if self.column:
+            return f"{self.column} = {self.classes[value]}"
+        return f"label = {self.classes[value] if self.is_truth else value}"
+
+
+def names_of(result: xr.Dataset) -> Names:
+    """Return what a result's target and its classes are called."""
+    if (target := target_of(result)) != "label":
+        words = () if target_kind(result.attrs) == CONTINUOUS else ("0", "1")
+        return Names(target, tuple(result.attrs["parameters"].get("class_names", words)))
+    return label_names(result)
+
+
+def label_names(result: xr.Dataset) -> Names:
+    """Return what the column ``label`` and its classes are called."""
+    # The label of the text that `activations.likely` writes is not truth, but is set beside it.
+    datasets = set(result.attrs.get("datasets", ())) - {"likely"}
+    if datasets and datasets <= _builtin():
+        return Names("", ("false", "true"), is_truth=True)
+    if own := result.attrs.get("label_names"):
+        column = "label" if own["column"] == LABEL_AS_GIVEN else own["column"]
+        return Names(column, tuple(own["classes"]))
+    return Names("", ("false", "true"))
+
+
+@cache
+def _builtin() -> set[str]:
+    return set(builtin_files(".csv"))

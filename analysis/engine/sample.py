@@ -17,6 +17,7 @@ from ...core.result import COMMON_NAMES, Provenance
 from ...core.schema import CORE_COLUMNS, IDENTITY, fingerprint
 from ...core.table import free_name, with_commas
 from ...core.text.conversations import IS_CONVERSATION, MESSAGES, has_conversations
+from ...core.text.label_names import label_names
 from ...core.text.messages import excerpt, listing, spell_layers
 from ..kernels.inference.resampling import Splits, cross_validation
 from ..kernels.inference.scores import Scorer
@@ -136,6 +137,7 @@ class Sample:
         keys = ("model", "revision", "n_blocks", *IDENTITY, COMPUTATION)
         identity = {key: self.origin.get(key) for key in keys}
         versions = self.origin.get("versions") or {}
+        names = label_names(self.table) or self.origin.get("label_names")
         return Provenance(
             attributes={
                 **{key: value for key, value in identity.items() if value is not None},
@@ -143,6 +145,7 @@ class Sample:
                 "run_with": {k: versions[k] for k in ("torch", "transformers") if k in versions},
                 "datasets": self.datasets,
                 "seed": self.seed,
+                **({"label_names": names} if names else {}),
             },
             parameters=self._options() | parameters,
             caveats=self.caveats,

@@ -118,7 +118,10 @@ def compare(
         for name, side in (("first", first), ("second", second))
     }
     provenance = Provenance(
-        {"datasets": list(dict.fromkeys(first["dataset"].to_numpy().tolist()))},
+        {
+            "datasets": list(dict.fromkeys(first["dataset"].to_numpy().tolist())),
+            **{key: first.attrs[key] for key in ["label_names"] if key in first.attrs},
+        },
         {
             **sides,
             "confidence_level": confidence_level,

@@ -146,7 +146,7 @@ def patch(
     prompt: TrueFalsePrompt,
     files: StatementFiles,
     prompting: Prompting,
-    format: o.Format = o.Formats.table,
+    format: o.ResultFormat = None,
 ) -> None:
     """Find the layers and tokens that carry truth to the answer.
 

@@ -50,16 +50,21 @@ def info(
     """Say what a store holds, and whether it is finished."""
     import pandas as pd
 
-    from ...stores.operations.info import describe
+    from ...stores.operations.info import describe, named_counts
 
     facts = describe(store)
     if as_json:
         emit(json.dumps(facts, indent=1) + "\n")
         return
-    datasets = facts.pop("datasets") if "rows_committed" in facts else None
+    datasets = named_counts(facts) if "rows_committed" in facts else None
+    if names := facts.pop("label_names", None):
+        facts["label"] = "{0}: 1 is {2}, and 0 is {1}".format(names["column"], *names["classes"])
+    if targets := facts.pop("targets", None):
+        facts["label"] = [f"{name}, with {count:,} values" for name, count in targets.items()]
     if (size := facts.pop("bytes")) is not None:
         facts["size"] = f"{size / 1e6:.1f} MB"
     if datasets is not None:
+        del facts["datasets"]
         stored = f"{facts.pop('rows_committed')} of {facts['sizes']['statement']} statements"
         unfinished = f"UNFINISHED, {stored}; run the same command again to resume"
         facts["state"] = "complete" if facts.pop("complete") else unfinished
@@ -72,7 +77,7 @@ def info(
             emit(f"{inert(key):<20}{inert(shown)}\n")
     if datasets is not None:
         emit("\n")
-        emit_table(pd.DataFrame(datasets), "table")
+        emit_table(pd.DataFrame(datasets[1], columns=datasets[0]), "table")
 
 
 @family.command

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 from . import latex
+from .grid import Grid
 
 #: In points: the text of the class ``article``, and the space between two columns.
 _PAGE, _GAP = 345.0, 10.0
-#: The most that all the rows' labels may take, and the least that a heading may.
-_LABELS, _HEADING = 180.0, 50.0
+#: The most that all the rows' labels may take, or another column of words; and the least that a
+#: heading may.
+_LABELS, _WORDS, _HEADING = 180.0, 80.0, 50.0
 #: Upper bounds on the widths of Computer Modern's letters at 9 points.
 _WIDTHS = {
     2.6: ".,[]il'!:;",
@@ -21,27 +23,28 @@ _WIDTHS = {
     9.6: "mwMW%&@#",
 }
 _CAPITAL, _CODE_POINT = 7.3, 52.0
-#: For the header and each row, the lines of a cell.
-_Column = list[list[str]]
 
 
-def table(rows: Sequence[Sequence[str]], n_labels: int, note: str) -> str:
-    """Lay out a header and rows, whose first ``n_labels`` cells are text and the rest numbers.
+class _Column(NamedTuple):
+    #: For the header and each row, the lines of a cell.
+    cells: list[list[str]]
+    is_number: bool
 
-    Long labels are wrapped, and columns that do not fit follow in further blocks.
-    """
-    header, *body = rows
+
+def table(grid: Grid) -> str:
+    """Lay out a table. Long texts are wrapped, and columns that do not fit follow in blocks."""
+    rows, n_labels, note = grid
     label_room = _label_room([max(_width(row[k]) for row in rows) for k in range(n_labels)])
     columns = []
-    for place, heading in enumerate(header):
-        cells = [row[place] for row in body]
-        if place < n_labels:
-            columns.append([_wrapped(cell, label_room) for cell in (heading, *cells)])
-        else:
+    for place, (heading, *cells) in enumerate(zip(*rows, strict=True)):
+        if grid.numeric[place]:
             room = max(_HEADING, *map(_number_width, cells))
-            columns.append([_wrapped(heading, room), *([cell] for cell in cells)])
+            columns.append(_Column([_wrapped(heading, room), *([cell] for cell in cells)], True))
+        else:
+            room = label_room if place < n_labels else _WORDS
+            columns.append(_Column([_wrapped(cell, room) for cell in (heading, *cells)], False))
     labels, blocks = columns[:n_labels], _blocks(columns[:n_labels], columns[n_labels:])
-    n_lines = sum(max(map(len, row)) for b in blocks for row in zip(*labels, *b, strict=True))
+    n_lines = sum(max(map(len, row)) for b in blocks for row in _lines([*labels, *b]))
     long = n_lines > latex.LINES_ON_A_PAGE
     tables = (_block(labels, block, long) for block in blocks)
     between = "" if long else "\\par\\medskip\n"
@@ -62,20 +65,25 @@ def _blocks(labels: list[_Column], numbers: list[_Column]) -> list[list[_Column]
     return blocks
 
 
-def _block(labels: list[_Column], numbers: list[_Column], long: bool) -> str:
-    rows = []
-    for number, row in enumerate(zip(*labels, *numbers, strict=True)):
-        names, values = row[: len(labels)], row[len(labels) :]
-        if not number:
+def _block(labels: list[_Column], values: list[_Column], long: bool) -> str:
+    columns = [*labels, *values]
+    sides = ["r" if column.is_number else "l" for column in columns]
+    header, *body = _lines(columns)
+    rows = [[_stacked(lines, "b", side) for lines, side in zip(header, sides, strict=True)]]
+    for row in body:
+        if any(lines[0] for lines in row[len(labels) :]):
+            cells = zip(row, sides, strict=True)
             rows.append(
-                [*(_stacked(n, "b", "l") for n in names), *(_stacked(v, "b") for v in values)]
+                [_number(*c) if side == "r" else _stacked(c, "t", side) for c, side in cells]
             )
-        elif any(lines[0] for lines in values):
-            rows.append([*(_stacked(n, "t", "l") for n in names), *(_number(*v) for v in values)])
-    return latex.ruled(rows, "l" * len(labels) + "r" * len(numbers), long=long)
+    return latex.ruled(rows, "".join(sides), long=long)
 
 
-def _stacked(lines: list[str], level: str, side: str = "r") -> str:
+def _lines(columns: list[_Column]) -> list[tuple[list[str], ...]]:
+    return list(zip(*(column.cells for column in columns), strict=True))
+
+
+def _stacked(lines: list[str], level: str, side: str) -> str:
     escaped = [re.sub(r"^-(?=\d)", "$-$", latex.text(line)) for line in lines]
     if len(lines) == 1:
         return escaped[0]
@@ -85,8 +93,8 @@ def _stacked(lines: list[str], level: str, side: str = "r") -> str:
 
 def _number(cell: str) -> str:
     """Set a cell that holds only digits, brackets, "inf" and a star, which takes no room."""
-    marks = {"[": "{[}", "-": "$-$", "inf": r"$\infty$", "*": r"\rlap{$^*$}"}
-    return re.sub(r"\[|-|inf|\*", lambda match: marks[match[0]], cell)
+    marks = {"[": "{[}", "-": "$-$", "inf": r"$\infty$", "*": r"\rlap{$^*$}", "%": r"\%"}
+    return re.sub(r"inf|[-\[*%]", lambda match: marks[match[0]], cell)
 
 
 def _wrapped(words: str, room: float) -> list[str]:
@@ -128,4 +136,4 @@ def _letter_width(mark: str) -> float:
 
 
 def _column_width(column: _Column) -> float:
-    return _GAP + max(_number_width(line) for lines in column for line in lines)
+    return _GAP + max(_number_width(line) for lines in column.cells for line in lines)

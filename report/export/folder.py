@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -14,46 +14,30 @@ from matplotlib.figure import Figure
 from ...core.errors import ProbestatsError
 from ...core.files import check_free, write_file
 from ...core.summary import summary
-from ...stores.format.encoding import array_names
 from ..figures.rendering import Rendered
-from ..sections.build import Section
-from . import latex, tables
+from . import tables
+from .exhibits import Exhibits
 
 _INDEX = "contents.csv"
 _OWN_FILE = re.compile(r"figures/\w+\.(pdf|svg)|tables/\w+\.(csv|tex)", re.ASCII)
 
 
 def files(
-    sections: Sequence[Section],
-    results: Mapping[str, xr.Dataset],
-    methods: str,
-    rendered: Mapping[Figure, Rendered],
+    exhibits: Exhibits, rendered: Mapping[Figure, Rendered], methods: str, typeset_methods: str
 ) -> dict[str, bytes]:
     """Return the content of each file by its path, with a list of them and their captions."""
-    figures, overviews = {}, {}
-    for section in sections:
-        for number, picture in enumerate(section.pictures, start=1):
-            caption = f"{section.title}: {picture.caption}"
-            figures[f"{section.name} {number}"] = picture.figure, caption
-        if not section.overview.empty:
-            overviews[f"overview {section.name}"] = section.overview, section.title
     made = {
-        "methods.txt": (f"{methods}\n".encode(), "Methods"),
-        "methods.tex": (f"{latex.text(methods)}\n".encode(), "Methods"),
+        "methods.txt": (methods.encode(), "Methods"),
+        "methods.tex": (typeset_methods.encode(), "Methods"),
     }
-    for name, stem in array_names(figures).items():
-        figure, caption = figures[name]
-        for format, content in rendered[figure].files.items():
-            made[f"figures/{stem}.{format}"] = content, caption
-    stems = array_names(results)
-    listed = [(stem, summary(results[n]), tables.brief(results[n]), n) for n, stem in stems.items()]
-    for name, stem in array_names(overviews, taken=stems.values()).items():
-        frame, title = overviews[name]
-        listed.append((stem, frame, frame, title))
-    for stem, whole, brief, caption in listed:
-        typeset = latex.table(*tables.grid(brief), long=len(brief) > latex.LINES_ON_A_PAGE)
-        made[f"tables/{stem}.csv"] = tables.render(whole, "csv").encode(), caption
-        made[f"tables/{stem}.tex"] = typeset.encode(), caption
+    for stem, picture in exhibits.figures.items():
+        for format, content in rendered[picture.figure].files.items():
+            made[f"figures/{stem}.{format}"] = content, picture.caption
+    for table in exhibits.tables:
+        source = table.source
+        whole = summary(source) if isinstance(source, xr.Dataset) else table.grid.frame()
+        made[f"tables/{table.stem}.csv"] = tables.render(whole, "csv").encode(), table.caption
+        made[f"tables/{table.stem}.tex"] = table.latex().encode(), table.caption
     index = pd.DataFrame({"file": list(made), "caption": [text for _, text in made.values()]})
     contents = {path: content for path, (content, _) in made.items()}
     return contents | {_INDEX: tables.render(index, "csv").encode()}
@@ -75,16 +59,17 @@ def write(folder: Path, contents: Mapping[str, bytes], overwrite: bool) -> None:
     for path in contents:
         check_free(folder / path, overwrite)
     # Left beside the new files, the figures of other results would pass for current.
-    for path in _earlier(folder / _INDEX) - set(contents):
+    for path in set(listed(folder)) - set(contents):
         (folder / path).unlink(missing_ok=True)
     for path, content in contents.items():
         write_file(folder / path, content, overwrite=overwrite)
 
 
-def _earlier(index: Path) -> set[str]:
-    if not index.exists():
-        return set()
+def listed(folder: Path) -> list[str]:
+    """Return the figures and tables of the export that is in a folder, in their order."""
+    if not (index := folder / _INDEX).exists():
+        return []
     with index.open(encoding="utf-8", errors="replace", newline="") as file:
         rows = list(csv.reader(file))
     is_ours = rows[:1] == [["file", "caption"]]
-    return {row[0] for row in rows if is_ours and row and _OWN_FILE.fullmatch(row[0])}
+    return [row[0] for row in rows if is_ours and row and _OWN_FILE.fullmatch(row[0])]

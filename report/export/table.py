@@ -8,12 +8,12 @@ import xarray as xr
 
 from ...core.errors import ProbestatsError, check_choice
 from ...core.text import markdown
-from ...core.text.messages import inert
-from ..cells import Cell, cells_of, choose, digits_for, label_of, sample_note, varying
+from ..cells import Cell, cells_of, choose, label_of, sample_note, varying
 from ..display_names import name_of
 from ..sections.selection import grouped
 from ..sections.wording import series
 from . import fitted_latex
+from .grid import Grid
 
 FORMATS = ("latex", "markdown")
 _MOST_DIGITS = 12
@@ -46,7 +46,7 @@ def table(
         The dimension whose labels head the columns. By default ``metric``; for one metric, the
         last of several dimensions; for over four metrics, the shortest dimension.
     digits
-        The number of decimals. By default, enough for each metric's intervals.
+        The number of decimals. By default two, and more where an interval is narrow, as in the report.
     labels
         What to keep of each dimension, as one label or a list: ``metric="auroc", layer=[8, 14]``.
 
@@ -71,7 +71,14 @@ def table(
         raise ProbestatsError(
             f"digits must be a whole number up to {_MOST_DIGITS}: got {digits!r}."
         )
-    chosen = choose(result, labels)
+    grid = grid_of(choose(result, labels), columns, digits and int(digits))
+    if format == "latex":
+        return fitted_latex.table(grid)
+    return f"{markdown.table(grid.rows, grid.numeric)}\n{markdown.escape(grid.note)}\n"
+
+
+def grid_of(chosen: xr.Dataset, columns: str | None = None, digits: int | None = None) -> Grid:
+    """Lay out the cells that `choose` has kept, with a note on what they are."""
     cells = cells_of(chosen)
     free = varying(cells)
     columns = _usual_columns(cells, free) if columns is None else columns
@@ -83,11 +90,7 @@ def table(
         if dim not in (*stubs, columns)
     ]
     rows = _rows(chosen, cells, stubs, columns, digits)
-    note = _note(chosen, cells, fixed, columns)
-    if format == "latex":
-        return fitted_latex.table(rows, len(stubs), note)
-    numeric = [place >= len(stubs) for place in range(len(rows[0]))]
-    return f"{markdown.table(rows, numeric)}\n{markdown.escape(note)}\n"
+    return Grid.of(rows, len(stubs), _note(chosen, cells, fixed, columns))
 
 
 def _usual_columns(cells: list[Cell], free: list[str]) -> str:
@@ -101,10 +104,6 @@ def _rows(
     chosen: xr.Dataset, cells: list[Cell], stubs: list[str], columns: str, digits: int | None
 ) -> list[list[str]]:
     """Return the header, and a row for each combination of the labels of ``stubs``."""
-    decimals = {
-        own[0].labels["metric"]: digits_for(own) if digits is None else int(digits)
-        for own in grouped(cells, lambda cell: cell.labels["metric"])
-    }
     present = {cell.labels[columns] for cell in cells}
     heads = [label for label in chosen[columns].values.tolist() if label in present]
     orders = [chosen[dim].values.tolist() for dim in stubs]
@@ -115,17 +114,16 @@ def _rows(
     rows = [[*map(name_of, stubs), *(label_of(columns, label) for label in heads)]]
     for own in grouped(sorted(cells, key=place), place):
         spelled = {
-            cell.labels[columns]: cell.spelled(decimals[cell.labels["metric"]]) + "*" * cell.passes
-            for cell in own
+            cell.labels[columns]: cell.number.spelled(digits) + "*" * cell.passes for cell in own
         }
         names = (label_of(dim, own[0].labels[dim]) for dim in stubs)
         rows.append([*names, *(spelled.get(label, "") for label in heads)])
-    return [[inert(words) for words in row] for row in rows]
+    return rows
 
 
 def _note(chosen: xr.Dataset, cells: list[Cell], fixed: list[str], columns: str) -> str:
     heading = ", ".join([*fixed, *[f"columns by {name_of(columns)}"] * (columns != "metric")])
-    alpha = 1 - cells[0].numbers["confidence_level"].item()
+    alpha = 1 - float(chosen["confidence_level"].max())
     tested = dict.fromkeys(cell.labels["metric"] for cell in cells if cell.is_tested)
     is_partly_tested = tested and any(cell.labels["metric"] not in tested for cell in cells)
     sentences = [
@@ -134,4 +132,4 @@ def _note(chosen: xr.Dataset, cells: list[Cell], fixed: list[str], columns: str)
         f"A star marks an adjusted p of at most {alpha:.3g}" * bool(tested),
         f"Tests are of {series(map(name_of, tested))} only" if is_partly_tested else "",
     ]
-    return inert(" ".join(f"{sentence}." for sentence in sentences if sentence))
+    return " ".join(f"{sentence}." for sentence in sentences if sentence)

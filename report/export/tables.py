@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ FORMATS = ("table", "csv", "json", "latex", "markdown")
 _SHOWN = ("estimate", "ci_low", "ci_high", "pvalue", "pvalue_adjusted")
 
 
-def brief(result: xr.Dataset) -> pd.DataFrame:
+def long_table(result: xr.Dataset) -> pd.DataFrame:
     """Return the columns of a summary that people read; the CSV has them all."""
     frame = summary(record_of(result).printed(result)[0])
     names = (*_SHOWN, *record_of(result).columns)
@@ -58,7 +59,7 @@ def render(frame: pd.DataFrame, format: str) -> str:
     """Write a table as aligned text, CSV, JSON, LaTeX (booktabs) or Markdown."""
     check_choice("format", format, FORMATS)
     if format == "csv":
-        safe = frame.astype(object).map(defuse_formula).rename(columns=defuse_formula)
+        safe = frame.apply(_defused).rename(columns=defuse_formula)
         # With this line ending the writer quotes a lone carriage return too.
         return str(safe.to_csv(index=False, lineterminator="\r\n")).replace("\r\n", "\n")
     if format == "json":
@@ -72,6 +73,11 @@ def render(frame: pd.DataFrame, format: str) -> str:
         return latex.table(rows, numeric)
     if format == "markdown":
         return markdown.table(rows, numeric)
+    return aligned(rows, numeric)
+
+
+def aligned(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> str:
+    """Write a header and rows as plain text."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     layout = list(zip(widths, numeric, strict=True))
     return "".join(
@@ -95,6 +101,10 @@ def cells(frame: pd.DataFrame) -> list[list[str]]:
         [_cell(value, str(name)) for name, value in zip(frame.columns, row, strict=True)]
         for row in frame.itertuples(index=False)
     ]
+
+
+def _defused(column: pd.Series) -> pd.Series:
+    return column if column.dtype.kind in "fiub" else column.astype(object).map(defuse_formula)
 
 
 def _cell(value: Any, column: str) -> str:

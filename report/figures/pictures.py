@@ -8,9 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
 from numpy.typing import ArrayLike
 
+from ..number import Number
 from .style import COLOURS, GREY, axes, interval_row, plain
 
 if TYPE_CHECKING:
@@ -20,17 +20,21 @@ if TYPE_CHECKING:
 #: Draws on the axes that it is given as ``ax=``, as a partial of any ``plot_`` function does.
 Panel = Callable[..., object]
 #: Single estimates, each with its name.
-Cells = list[tuple[str, xr.Dataset]]
+Cells = list[tuple[str, Number]]
 
 _MOST_WIDE_PANELS = 4
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure with its caption."""
+    """A figure with its caption. Each panel is a subfigure, so that a page can stack them."""
 
     figure: Figure
     caption: str
+    #: The question under which it stands, if its section answers several.
+    question: str = ""
+    #: Of many that are alike, some are only exported.
+    is_on_page: bool = True
 
 
 def picture(
@@ -42,21 +46,21 @@ def picture(
     columns = min(columns, len(panels))
     rows = -(-len(panels) // columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
-    for number, panel in enumerate(panels, start=1):
-        panel(ax=figure.add_subplot(rows, columns, number))
+    grid = figure.add_gridspec(rows, columns)
+    for number, panel in enumerate(panels):
+        panel(ax=figure.add_subfigure(grid[number]).add_subplot())
     return Picture(figure, caption)
 
 
 def small_multiples(panels: Sequence[Panel], caption: str) -> Picture:
-    """Draw two panels to a row; or three smaller ones, under one legend if theirs are alike."""
+    """Draw two panels to a row; or three smaller ones, with one legend if theirs are alike."""
     if len(panels) <= _MOST_WIDE_PANELS:
         return picture(panels, caption)
     drawn = picture(panels, caption, 3, (4.2, 3))
-    keys = [ax.get_legend_handles_labels() for ax in drawn.figure.axes]
-    if all(labels == keys[0][1] for _, labels in keys):
-        for ax in drawn.figure.axes:
+    first, *others = drawn.figure.axes
+    for ax in others:
+        if ax.get_legend_handles_labels()[1] == first.get_legend_handles_labels()[1]:
             ax.legend().remove()
-        drawn.figure.legend(*keys[0], loc="outside upper center", ncols=6, frameon=False)
     return drawn
 
 
@@ -73,14 +77,14 @@ def forest(cells: Cells, label: str, null: ArrayLike, ax: Axes, hollow: ArrayLik
     axes(ax).vlines(nulls, rows - 0.5, rows + 0.5, color=GREY, linewidth=0.8, zorder=0)
     for row, (_, cell) in enumerate(cells):
         interval_row(ax, row, cell, COLOURS[0], hollow=bool(hollow[row]))
-    ax.set_yticks(rows, [plain(name, 56) for name, _ in cells])
+    ax.set_yticks(rows, [plain(name, 56, dict(cells)) for name, _ in cells])
     ax.set(ylim=(len(cells) - 0.5, -0.5), xlabel=plain(label, 60))
     _draw_unbounded(ax, cells)
 
 
 def _draw_unbounded(ax: Axes, cells: Cells) -> None:
     """Run each interval that has an infinite bound to the edge of the axes, with an arrow."""
-    bounds = np.array([[cell[name].item() for name in ("ci_low", "ci_high")] for _, cell in cells])
+    bounds = np.array([[number.low, number.high] for _, number in cells])
     if not np.isinf(bounds).any():
         return
     ax.update_datalim([(bound, 0) for bound in bounds[np.isfinite(bounds)]])

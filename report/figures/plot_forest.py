@@ -7,12 +7,12 @@ from typing import Any
 import xarray as xr
 
 from ...core.errors import ProbestatsError
-from ...core.text.messages import listing, shorten
-from ..cells import Cell, cells_of, choose, digits_for, has_number, label_of, varying
+from ...core.text.messages import listing
+from ..cells import Cell, cells_of, choose, has_number, label_of, varying
 from ..display_names import level, name_of
 from . import mpl
 from .pictures import forest
-from .style import axes, documented, plain
+from .style import abridged, axes, documented, plain
 
 #: Above the first number of rows, one layer is shown. Above the second, none could be read.
 _MANY_ROWS, _MOST_ROWS = 60, 300
@@ -56,20 +56,20 @@ def plot_forest(
         ax.get_figure(root=True).set_size_inches(forest_size(len(cells)))  # type: ignore[union-attr]
     name = name_of(str(cells[0].labels["metric"]))
     if chosen["ci_low"].notnull().any():
-        name += f", with {level(cells[0].numbers)} interval"
-    rows = [(_name(cell, free), cell.numbers) for cell in cells]
+        name += f", with {level(chosen)} interval"
+    rows = [(_name(cell, free, chosen), cell.number) for cell in cells]
     hollow = [cell.is_tested and not cell.passes for cell in cells]
-    forest(rows, name, [cell.numbers["null_value"].item() for cell in cells], ax, hollow)
+    forest(rows, name, [cell.null for cell in cells], ax, hollow)
     if any(hollow):
-        alpha = 1 - cells[0].numbers["confidence_level"].item()
+        alpha = 1 - float(chosen["confidence_level"].max())
         ax.set_xlabel(f"{ax.get_xlabel()}\n(hollow: adjusted p above {alpha:.3g})")
     fixed = {d: label for d, label in cells[0].labels.items() if d not in (*free, "metric")}
     title = ", ".join(label_of(dim, label, alone=True) for dim, label in fixed.items())
     ax.set_title(plain(title, 80), fontsize="medium")
     ax.set_ylabel(plain(", ".join(map(name_of, free)), 60))
     _shade(ax, cells, free)
-    numbers, digits = ax.secondary_yaxis("right"), digits_for(cells)
-    spelled = [cell.spelled(digits).replace("-", "\N{MINUS SIGN}") for cell in cells]
+    numbers = ax.secondary_yaxis("right")
+    spelled = [str(cell.number).replace("-", "\N{MINUS SIGN}") for cell in cells]
     numbers.set_ticks(range(len(cells)), spelled, fontsize="small")
     numbers.tick_params(length=0)
     numbers.spines["right"].set_visible(False)
@@ -100,13 +100,18 @@ def _few_rows(chosen: xr.Dataset, labels: dict[str, Any]) -> xr.Dataset:
     return chosen
 
 
-def _name(cell: Cell, free: list[str]) -> str:
+def _name(cell: Cell, free: list[str], chosen: xr.Dataset) -> str:
     """Name a row. Among several labels a number names its dimension, and a long one is cut."""
     room = 48 // max(len(free), 1)
+
+    def spelled(dim: str, label: Any) -> str:
+        return label_of(dim, label, alone=len(free) > 1 and _needs_name(dim, label))
+
     return ", ".join(
-        shorten(label_of(dim, label, alone=len(free) > 1 and _needs_name(dim, label)), room)
-        for dim in free
-        for label in [cell.labels[dim]]
+        abridged(
+            spelled(d, cell.labels[d]), room, (spelled(d, o) for o in chosen[d].values.tolist())
+        )
+        for d in free
     )
 
 

@@ -1,4 +1,4 @@
-"""Figures as bytes: a small PNG for the page, and PDF and SVG for a paper."""
+"""Figures as bytes: small PNGs for the page, and PDF and SVG for a paper."""
 
 from __future__ import annotations
 
@@ -10,26 +10,34 @@ from typing import Any, NamedTuple
 
 import matplotlib
 from joblib import Parallel, cpu_count, delayed
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.font_manager import fontManager
 from PIL import Image
 
 VECTOR_FORMATS = ("pdf", "svg")
-_DPI = 130
+_DPI, _SCREEN_DPI = 130, 96
 # Without dates and random ids, the same results give the same files.
 _METADATA: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 #: Fewer panels than this take less time than a new process needs to start.
 _PANELS_A_PROCESS = 16
 
 
-class Rendered(NamedTuple):
-    """A figure as a data URL, and by format as files for a paper."""
+class Panel(NamedTuple):
+    """A PNG as a data URL, with the size in which a page shows it."""
 
     url: str
+    width: int
+    height: int
+
+
+class Rendered(NamedTuple):
+    """A figure's panels for a page, and by format the whole of it for a paper."""
+
+    panels: list[Panel]
     files: dict[str, bytes]
 
 
-def render(figures: Sequence[Figure], *, vectors: bool) -> dict[Figure, Rendered]:
+def render(figures: Sequence[Figure]) -> dict[Figure, Rendered]:
     """Render figures, in other processes if they are many."""
     panels = sum(len(figure.axes) for figure in figures)
     workers = min(cpu_count(), len(figures), panels // _PANELS_A_PROCESS)
@@ -37,31 +45,32 @@ def render(figures: Sequence[Figure], *, vectors: bool) -> dict[Figure, Rendered
     # Many publishers refuse the Type 3 fonts that are the default.
     settings |= {"pdf.fonttype": 42, "svg.hashsalt": "probestats"}
     fonts = {font.fname for font in fontManager.ttflist}
-    jobs = (delayed(_render)(figure, vectors, settings, fonts) for figure in figures)
+    jobs = (delayed(_render)(figure, settings, fonts) for figure in figures)
     # Never threads, which would share matplotlib's settings.
     rendered = Parallel(max(workers, 1), backend="loky", batch_size=1, max_nbytes=None)(jobs)
     return dict(zip(figures, rendered, strict=True))
 
 
-def _render(figure: Figure, vectors: bool, settings: Any, fonts: set[str]) -> Rendered:
+def _render(figure: Figure, settings: Any, fonts: set[str]) -> Rendered:
     for path in sorted(fonts - {font.fname for font in fontManager.ttflist}):
         fontManager.addfont(path)
     with matplotlib.rc_context(settings):
-        url = _inline(figure)
-        return Rendered(url, {name: _save(figure, name) for name in VECTOR_FORMATS if vectors})
+        drawn = Image.open(io.BytesIO(_save(figure, "png"))).convert("RGB")
+        panels = [_panel(drawn, figure, part) for part in figure.subfigs or [figure]]
+        return Rendered(panels, {name: _save(figure, name) for name in VECTOR_FORMATS})
 
 
-def _inline(figure: Figure) -> str:
-    content = _save(figure, "png")
+def _panel(drawn: Image.Image, figure: Figure, part: Figure | SubFigure) -> Panel:
+    left, bottom, right, top = part.bbox.extents / figure.dpi * _DPI
+    cut, buffer = drawn.crop((left, drawn.height - top, right, drawn.height - bottom)), io.BytesIO()
     # A palette saves most of the space, but would put steps into a heat map's colours.
-    if not any(ax.images for ax in figure.axes):
-        drawn, buffer = Image.open(io.BytesIO(content)).convert("RGB"), io.BytesIO()
-        small = drawn.quantize(method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    if not any(ax.images for ax in part.axes):
+        cut = cut.quantize(method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
         # The background has been averaged with the palest colours.
-        small.putpalette([255 if value > 252 else value for value in small.getpalette() or ()])
-        small.save(buffer, "png")
-        content = buffer.getvalue()
-    return "data:image/png;base64," + base64.b64encode(content).decode()
+        cut.putpalette([255 if value > 252 else value for value in cut.getpalette() or ()])
+    cut.save(buffer, "png")
+    url = "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return Panel(url, *(round(side * _SCREEN_DPI / _DPI) for side in cut.size))
 
 
 def _save(figure: Figure, format: str) -> bytes:

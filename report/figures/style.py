@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -12,6 +14,8 @@ import xarray as xr
 from ...core.errors import ProbestatsError
 from ...core.text.docstrings import shared_parameters
 from ...core.text.messages import inert, listing
+from ..display_names import label_names
+from ..number import Number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,8 +23,6 @@ if TYPE_CHECKING:
 #: Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#777777"
-#: The word and the colour of each value of the column ``label``.
-LABELS = {1: ("true", COLOURS[0]), 0: ("false", COLOURS[1]), -1: ("unlabelled", GREY)}
 _DASHES = ("-", "--", ":", "-.")
 
 _Plot = TypeVar("_Plot", bound=Callable[..., "Axes"])
@@ -51,16 +53,39 @@ def axes(ax: Axes | None) -> Axes:
     return ax
 
 
+def label_key(result: xr.Dataset) -> dict[int, tuple[str, str]]:
+    """Return the word and the colour of each value of the column ``label``."""
+    zero, one = label_names(result).classes
+    return {1: (one, COLOURS[0]), 0: (zero, COLOURS[1]), -1: ("unlabelled", GREY)}
+
+
 def nth_colour(number: int) -> str:
     """Return the palette's colour for a curve, starting again when all are used."""
     return COLOURS[number % len(COLOURS)]
 
 
-def plain(text: object, limit: int = 40) -> str:
-    """Keep a user's text from being read as mathematics, or hidden from a legend."""
-    shown = inert(text)
-    shown = shown if len(shown) <= limit else shown[: limit - 1] + "…"
+def plain(text: object, limit: int = 40, among: Iterable[object] = ()) -> str:
+    """Keep a user's text from being read as mathematics, or hidden from a legend.
+
+    Long text loses its middle, but not what tells it from the texts that it stands ``among``.
+    """
+    shown = abridged(inert(text), limit, map(inert, among))
     return " " * shown.startswith("_") + shown.replace("$", r"\$")
+
+
+def abridged(text: str, limit: int, among: Iterable[str] = ()) -> str:
+    """Shorten text to about ``limit`` characters, keeping where it first differs from the others."""
+    if len(text) <= limit:
+        return text
+    others, end = set(among) - {text}, (limit - 1) // 2
+    alike = [other for other in others if (other[:end], other[-end:]) == (text[:end], text[-end:])]
+    end = end // 2 if alike else end
+    kept = {*range(end), *range(len(text) - end, len(text))}
+    for other in alike:
+        fork = len(commonprefix([text, other]))
+        kept.update(range(fork - end // 2, fork + end))
+    runs = groupby(enumerate(text), lambda pair: pair[0] in kept)
+    return "".join("".join(c for _, c in run) if is_kept else "…" for is_kept, run in runs)
 
 
 def pick(result: xr.Dataset, **labels: Any) -> xr.Dataset:
@@ -114,18 +139,21 @@ def curve(
     return colour
 
 
-def interval_row(
-    ax: Axes, row: int, cell: xr.Dataset, colour: str, *, hollow: bool = False
-) -> None:
+def interval_row(ax: Axes, row: int, number: Number, colour: str, *, hollow: bool = False) -> None:
     """Draw an estimate with its interval as one row of a forest plot."""
-    ax.hlines(row, cell["ci_low"].item(), cell["ci_high"].item(), color=colour, linewidth=2)
+    ax.hlines(row, number.low, number.high, color=colour, linewidth=2)
     fill = "white" if hollow else colour
-    ax.plot(cell["estimate"].item(), row, "o", color=colour, markersize=5, markerfacecolor=fill)
+    ax.plot(number.value, row, "o", color=colour, markersize=5, markerfacecolor=fill)
 
 
 def small_legend(ax: Axes, **options: Any) -> None:
     """Add a legend without a frame."""
     ax.legend(fontsize="small", frameon=False, **{"loc": "best", **options})
+
+
+def mark_layer(ax: Axes, layer: int) -> None:
+    """Mark the layer that an answer is about."""
+    ax.axvline(layer, color=GREY, linewidth=0.8, linestyle=(0, (4, 2)), zorder=0)
 
 
 def reference(ax: Axes, value: float) -> None:

@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from jinja2.utils import htmlsafe_json_dumps
 
 from ...core.cells import as_text, is_missing
-from ...core.text.messages import inert
-from ..figures.style import COLOURS, GREY, LABELS
+from ...core.text.messages import inert, shorten
+from ..display_names import label_names
+from ..figures.geometry.aligned_signs import with_aligned_signs
+from ..figures.style import COLOURS, GREY, label_key
 from ..sections.context import Context
-from ..sections.geometry.pca import basis_of, colour_column
+from ..sections.geometry.pca import basis_of, colour_column, shown_layer
 from ..sections.selection import with_dims
+from .statement_table import SHORTEST, Texts
 
-_LONGEST_TEXT = 300
 #: Points on one basis, beyond which a browser redraws too slowly for a slider.
 _MOST_POINTS = 8000
 _FEWEST_POINTS = 10
 #: The basis's own data sets get this many times the points of the others, if not all fit.
-_OWN_SHARE = 4
+_OWN_SHARE = 16
 
 
 @dataclass(frozen=True)
@@ -41,36 +43,43 @@ class _Block:
         return min(len(self.table), most * _OWN_SHARE if self.is_own else most)
 
 
-def payload(context: Context, room: int) -> str:
-    """Return the explorer's data as JSON that is safe in a script element, in ``room`` bytes.
+def ever_smaller(
+    context: Context, texts: Texts, room: int
+) -> Iterator[tuple[dict[str, Any] | None, Texts]]:
+    """Yield the explorer's data, with the texts that it needs, until the caller finds that it fits.
 
-    If all statements do not fit, scores are rounded to one byte, and then statements sampled.
+    First all statements are tried, then scores rounded to one byte, and then ever smaller samples.
     """
-    results = context.results_of("pca")
+    if not (results := context.results_of("pca")):
+        yield None, texts
+        return
     names = [(context.origin(result), "+".join(basis_of(result))) for result in results]
     views = [
         {
             "origin": inert(name[0]),
             "basis": inert(name[1]) + f" ({names[: k + 1].count(name)})" * (names.count(name) > 1),
             "layers": np.atleast_1d(result["layer"]).tolist(),
+            "best": shown_layer(result, context),
             "components": min(np.size(result["component"]), 3),
             "centred": result.attrs["parameters"]["center"] == "dataset",
         }
         for k, (result, name) in enumerate(zip(results, names, strict=True))
     ]
-    blocks = [block for view, result in enumerate(results) for block in _blocks(view, result)]
+    aligned = (with_aligned_signs(result, colour_column(result, context)) for result in results)
+    blocks = [block for view, result in enumerate(aligned) for block in _blocks(view, result)]
     colour = inert(colour_column(results[0], context))
     most, width = max(len(block.table) for block in blocks), 2
     while True:
         points = np.bincount([b.view for b in blocks], [b.size(most) for b in blocks]).max()
-        # The scores alone are a lower bound on the size, and cheap to count.
+        # The scores alone are about the least that the data can take, and cheap to count.
         size = sum(b.size(most) * b.scores[:, :, 0].size for b in blocks) * width * 4 / 3
         is_least = most <= _FEWEST_POINTS
         if is_least or (size <= room and points <= _MOST_POINTS):
-            data = {"views": views, "colour": colour, **_encode(blocks, most, width)}
-            text = str(htmlsafe_json_dumps(data, separators=(",", ":"), allow_nan=False))
-            if is_least or len(text) <= room:
-                return text
+            known = texts.copy()
+            encoded = _encode(blocks, most, width, known, results[0])
+            yield {"views": views, "colour": colour, **encoded}, known
+        if is_least:
+            return
         if width == 2 and points <= _MOST_POINTS:
             width = 1
         else:
@@ -95,7 +104,9 @@ def _blocks(view: int, result: xr.Dataset) -> list[_Block]:
     return blocks
 
 
-def _encode(blocks: list[_Block], most: int, width: int) -> dict[str, Any]:
+def _encode(
+    blocks: list[_Block], most: int, width: int, texts: Texts, first: xr.Dataset
+) -> dict[str, Any]:
     """Write each statement once, and each block's scores as steps between their extremes."""
     sizes = [block.size(most) for block in blocks]
     table = pd.concat(
@@ -125,13 +136,14 @@ def _encode(blocks: list[_Block], most: int, width: int) -> dict[str, Any]:
     return {
         "width": width,
         "blocks": encoded,
-        "columns": [_column(str(name), table[name]) for name in table],
+        "statement": texts.numbers(table),
+        "columns": [_column(str(name), table[name], first) for name in table if name != "text"],
         "palette": COLOURS,
         "grey": GREY,
     }
 
 
-def _column(name: str, values: pd.Series) -> dict[str, Any]:
+def _column(name: str, values: pd.Series, first: xr.Dataset) -> dict[str, Any]:
     """Encode a column as numbers for a colour scale, or as codes of its distinct values."""
     numbers = values.infer_objects()
     if numbers.dtype.kind in "fiu" and numbers.nunique() > len(COLOURS):
@@ -141,17 +153,22 @@ def _column(name: str, values: pd.Series) -> dict[str, Any]:
         ]
         return {"name": name, "numbers": rounded}
     if name == "label":
-        codes = pd.Index(list(LABELS)).get_indexer(values)
-        words, colours = zip(*LABELS.values(), strict=True)
-        return {"name": name, "values": words, "colours": colours, "codes": codes.tolist()}
+        key, own = label_key(first), label_names(first)
+        words, colours = zip(*key.values(), strict=True)
+        return {
+            "name": name,
+            "title": inert(f"label ({own.column})" if own.column else "label"),
+            "values": list(map(inert, words)),
+            "colours": colours,
+            "codes": pd.Index(list(key)).get_indexer(values).tolist(),
+        }
     texts = pd.Series([None if is_missing(v) else _shown(v) for v in values], dtype=object)
     codes, seen = pd.factorize(texts)
     return {"name": name, "values": list(seen), "codes": codes.tolist()}
 
 
 def _shown(value: object) -> str:
-    text = as_text(value)
-    return inert(text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…")
+    return inert(shorten(as_text(value), SHORTEST))
 
 
 def _base64(values: np.ndarray) -> str:

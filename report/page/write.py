@@ -5,29 +5,30 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-import jinja2
-import numpy as np
 import xarray as xr
 
 from ...core.errors import ProbestatsError
 from ...core.files import PathLike, check_free, resolve, write_file
 from ...core.result import check_result
-from ..export import folder, tables
+from ..export import folder
+from ..export.exhibits import Exhibits
 from ..figures import rendering
-from ..sections.build import build
+from ..sections.build import Section, build
 from ..sections.context import Context
-from ..sections.wording import spans
-from . import explorer, methods_paragraph
+from ..sections.questions import arrange
+from ..sections.wording import series
+from .body import TEMPLATES, Body, template
+from .downloads import download, packed
+from .methods import Methods, methods_of
+from .payload import payload
 
-_TEMPLATES = Path(__file__).parent / "templates"
 _SIGNATURE = b'<meta name="generator" content="probestats">'
-_MOST_ROWS = 400
-#: The explorer gets what the rest leaves of the page's bytes, within bounds.
-_PAGE_BYTES, _EXPLORER_BYTES = 14_500_000, (1_000_000, 7_000_000)
+#: In the order in which they need each other.
+_SCRIPTS = ("page.js", "statements.js", "markers.js", "explorer.js", "start.js")
+#: The statements and the explorer get what the rest leaves of the page's bytes, within bounds.
+_PAGE_BYTES, _LEAST_ROOM, _MOST_ROOM = 14_500_000, 1_000_000, 9_000_000
 
 Results = xr.Dataset | Iterable[xr.Dataset] | Mapping[str, xr.Dataset]
 
@@ -41,10 +42,11 @@ def write(
     export: PathLike | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Write the findings, figures, tables and methods of results as one HTML file.
+    """Write the answers, figures, tables and methods of results as one HTML file.
 
-    The page needs no network. It opens with a sentence for each finding, worded as strongly as its
-    adjusted test allows, and has a section for each analysis.
+    The page needs no network. It opens with a line for each question: a verdict that is as strong
+    as the adjusted tests allow, a number with its interval, and a small figure. Tables, figures and
+    caveats fold out beneath. Probes add a table of statements that can be searched.
 
     Parameters
     ----------
@@ -56,7 +58,7 @@ def write(
     title
         The page's heading. By default, the names of the models.
     notes
-        Further sentences to show among the caveats.
+        Further sentences to show under the answers.
     export
         A folder that gets ``figures/`` (PDF and SVG), ``tables/`` (CSV and LaTeX, named after the
         dictionary's keys), ``methods.txt``, ``methods.tex`` and their list, ``contents.csv``.
@@ -71,9 +73,9 @@ def write(
 
     Notes
     -----
-    Tests are adjusted within each result, and not over the results of a report. With a result of
-    `analysis.pca`, the page holds your statements and all their columns, and with scores of tokens
-    it holds some transcripts, so share it as you would them.
+    Tests are adjusted within each result, and not over the results of a report. With a probe the
+    page holds your statements, and with a result of `analysis.pca` all their columns too, so share
+    it as you would them.
 
     Examples
     --------
@@ -83,7 +85,7 @@ def write(
     >>> report.write({"cities": probe}, "report.html", export="paper").name
     'report.html'
     >>> sorted(path.name for path in Path("paper/tables").glob("*.tex"))
-    ['cities.tex', 'overview_probe.tex']
+    ['cities.tex', 'overview_probe.tex', 'overview_probe_2.tex']
     """
     named = _named(results)
     context = Context(list(named.values()))
@@ -92,39 +94,20 @@ def write(
     if export is not None:
         folder.check_folder(resolve(export), overwrite)
     sections = build(context)
-    figures = [picture.figure for section in sections for picture in section.pictures]
-    rendered = rendering.render(figures, vectors=export is not None)
-    paragraph = methods_paragraph.paragraph(context.results)
-    origins = {result.attrs.get("store_fingerprint"): result.attrs for result in context.results}
-    origins.pop(None, None)
-    models = dict.fromkeys(origin["model"] for origin in origins.values() if origin.get("model"))
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    body = environment.get_template("sections.html").render(
-        sections=sections,
-        details=partial(_details, context=context),
-        cells=tables.cells,
-        rendered=rendered,
-    )
-    data, scripts = _explorer(context, len(body.encode()))
-    page = environment.get_template("report.html").render(
-        title=title or ", ".join(models) or "Activations",
-        origins=origins.values(),
-        caveats=[*notes, *_caveats(context)],
-        sections=sections,
-        body=body,
-        methods=paragraph,
-        data=data,
-        scripts=scripts,
-        allowed=" ".join(map(_hash, scripts)) or "'none'",
-    )
+    exhibits, methods = Exhibits.of(sections, named, context), methods_of(context.results)
+    drawn = [p.figure for p in exhibits.figures.values() if p.is_on_page or export is not None]
+    rendered = rendering.render(drawn)
+    shown = [section for section in sections if not section.is_unsupported] or sections
+    left_out = [
+        f'"{section.record.question}" is left out, since these data cannot answer it.'
+        for section in sections
+        if all(section is not other for other in shown)
+    ]
+    body = Body(arrange(shown), context, exhibits, rendered)
+    page = _page(body, shown, methods, title, [*notes, *left_out])
     if export is not None:
-        folder.write(resolve(export), folder.files(sections, named, paragraph, rendered), overwrite)
+        files = folder.files(exhibits, rendered, methods.text(), methods.latex())
+        folder.write(resolve(export), files, overwrite)
     write_file(target, page.encode(), overwrite=may_replace)
     return target
 
@@ -150,51 +133,46 @@ def _named(results: Results) -> dict[str, xr.Dataset]:
     return named
 
 
-def _explorer(context: Context, used: int) -> tuple[str | None, list[str]]:
-    """Return the explorer's data and scripts, if there are components to explore."""
-    if not context.results_of("pca"):
-        return None, []
+def _page(
+    body: Body, sections: list[Section], methods: Methods, title: str | None, notes: list[str]
+) -> str:
+    results, questions = body.context.results, body.html()
+    origins = {result.attrs.get("store_fingerprint"): result.attrs for result in results}
+    origins.pop(None, None)
+    models = dict.fromkeys(r.attrs["model"] for r in results if r.attrs.get("model"))
+    datasets = dict.fromkeys(name for r in results for name in r.attrs.get("datasets", ()))
+    script = "\n".join((TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
+    plotly = _plotly() if body.context.results_of("pca") else ""
+    library = packed(plotly.encode()) if plotly else ""
+    probes = [probe for section in sections for probe in section.scores]
+    left = _PAGE_BYTES - len(questions.encode()) - len(library)
+    return template("report.html").render(
+        title=title or ", ".join(models) or series(datasets or ["Results"]),
+        datasets=list(datasets),
+        origins=origins.values(),
+        notes=notes,
+        questions=questions,
+        probes=probes,
+        payload=payload(probes, body.context, min(max(left, _LEAST_ROOM), _MOST_ROOM)),
+        methods=methods,
+        methods_files=[
+            download("Text", "methods.txt", methods.text().encode()),
+            download("LaTeX", "methods.tex", methods.latex().encode()),
+        ],
+        script=script,
+        library=library,
+        allowed=" ".join(map(_hash, filter(None, [script, plotly]))),
+    )
+
+
+def _plotly() -> str:
     from plotly.offline import get_plotlyjs
 
-    scripts = [get_plotlyjs(), (_TEMPLATES / "explorer.js").read_text(encoding="utf-8")]
-    # A browser hashes a script after it has unified the line ends.
-    scripts = [script.replace("\r\n", "\n") for script in scripts]
-    left = _PAGE_BYTES - used - sum(len(script.encode()) for script in scripts)
-    return explorer.payload(context, int(np.clip(left, *_EXPLORER_BYTES))), scripts
+    return str(get_plotlyjs())
 
 
 def _hash(script: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
-
-
-def _caveats(context: Context) -> list[str]:
-    """State each caveat once, naming its analyses unless it applies to many."""
-    owners: dict[str, dict[str, None]] = {}
-    for result in context.results:
-        for caveat in result.attrs.get("caveats", ()):
-            owners.setdefault(caveat, {})[context.label(result)] = None
-    return [
-        f"{caveat} ({'; '.join(own)})" if len(own) < 4 else caveat for caveat, own in owners.items()
-    ]
-
-
-def _details(result: xr.Dataset, context: Context) -> dict[str, Any]:
-    frame, left_out = tables.brief(result), ""
-    dim = "layer_a" if "layer_a" in frame else "layer"
-    if len(frame) > _MOST_ROWS and dim in frame:
-        layers = frame[dim].unique()
-        count = max(_MOST_ROWS * len(layers) // len(frame), 1)
-        shown = layers[((np.arange(count) + 0.5) * len(layers) / count).astype(int)]
-        frame, left_out = frame[frame[dim].isin(shown)], f"This shows {spans(shown)}. "
-    if len(frame) > 2 * _MOST_ROWS:
-        frame, left_out = frame.head(2 * _MOST_ROWS), f"{left_out}The table is cut short. "
-    return {
-        "name": context.label(result),
-        "frame": frame,
-        "left_out": left_out,
-        "notes": tables.reading_notes(result),
-        "parameters": result.attrs.get("parameters", {}),
-    }
 
 
 def _is_report(path: Path) -> bool:

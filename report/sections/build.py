@@ -1,16 +1,18 @@
-"""Arrange results into the sections of a report."""
+"""Make each analysis's section of a report from its results."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import pandas as pd
 import xarray as xr
 
+from ..export.grid import Grid
 from ..figures.pictures import Picture
+from .answer import Answer
 from .context import Context
+from .probes.scored import Scored
 from .probes.transcripts import Listing
-from .record import Finding, Record
+from .record import Part, Record, T
 from .registry import record_of
 from .selection import grouped
 
@@ -19,14 +21,19 @@ from .selection import grouped
 class Section:
     """What the record of an analysis makes of its results."""
 
-    name: str
-    title: str
-    text: str
+    record: Record
     results: list[xr.Dataset]
-    findings: list[Finding]
+    answers: list[Answer]
     pictures: list[Picture]
-    overview: pd.DataFrame
     transcripts: list[Listing]
+    scores: list[Scored]
+    cases: list[Grid]
+
+    @property
+    def is_unsupported(self) -> bool:
+        """Whether whole results allow nothing of what the section is there to show."""
+        is_empty = not (self.answers or self.pictures or self.transcripts or self.scores)
+        return is_empty and bool(self.record.title) and all(map(_is_whole, self.results))
 
 
 def build(context: Context) -> list[Section]:
@@ -35,33 +42,39 @@ def build(context: Context) -> list[Section]:
     return [_section(results, context) for results in grouped(ordered, record_of)]
 
 
+def answers_of(results: list[xr.Dataset], context: Context) -> list[Answer]:
+    """Return the answers of one analysis's results, each with its question and its notes."""
+    record = record_of(results[0])
+    return [
+        replace(one, question=one.question or record.question, notes=[*filter(None, one.notes)])
+        for one in _made(record.answers, results, context)
+    ]
+
+
 def _section(results: list[xr.Dataset], context: Context) -> Section:
     record = record_of(results[0])
-    shown = [
-        result for result in results if _is_whole(result) or _can_show(record, result, context)
-    ]
-    if not shown:
-        record = Record(name=record.name, order=record.order)
-    pictures = list(record.pictures(shown, context))
     return Section(
-        record.name,
-        record.title or record.name.replace("_", " ").capitalize(),
-        record.text,
+        record,
         results,
-        list(record.findings(shown, context)),
-        pictures,
-        pd.DataFrame(record.overview(shown, context)),
-        list(record.transcripts(shown, context)),
+        answers_of(results, context),
+        _made(record.pictures, results, context),
+        _made(record.transcripts, results, context),
+        _made(record.scores, results, context),
+        _made(record.cases, results, context),
     )
 
 
-def _can_show(record: Record, selection: xr.Dataset, context: Context) -> bool:
-    """Say whether a selection kept what the section reads. If not, it gets only its table."""
-    if record.needs_whole:
+def _made(part: Part[T], results: list[xr.Dataset], context: Context) -> list[T]:
+    shown = [r for r in results if _is_whole(r) or _can_show(part, r, context)]
+    return list(part(shown, context))
+
+
+def _can_show(part: Part[T], selection: xr.Dataset, context: Context) -> bool:
+    """Say whether a selection kept what a part reads. At the least, it gets its table."""
+    if record_of(selection).needs_whole:
         return False
     try:
-        for part in (record.findings, record.overview, record.pictures, record.transcripts):
-            list(part([selection], context))
+        list(part([selection], context))
     except (LookupError, ValueError):
         return False
     return True

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import xarray as xr
 
-from ..display_names import method_of
+from ..display_names import method_of, names_of, target_of
+from .probes.best_layer import Probes, probes_in
 from .registry import record_of
 from .wording import short_subject
 
@@ -21,10 +23,27 @@ class Context:
         """Return the results of one analysis."""
         return [result for result in self.results if record_of(result).name == analysis]
 
+    @cached_property
+    def probes(self) -> list[Probes]:
+        """The results of `analysis.probe`, by store and target."""
+        return probes_in(self.results_of("probe"))
+
+    def model(self, result: xr.Dataset) -> str:
+        """Name a result's model, if there are several."""
+        model = result.attrs.get("model") or ""
+        models = {other.attrs.get("model") or "" for other in self.results} - {""}
+        is_clear = len({name.rpartition("/")[2] for name in models}) == len(models)
+        return (model.rpartition("/")[2] if is_clear else model) * (len(models) > 1)
+
+    def about(self, result: xr.Dataset) -> str:
+        """Name the model, store and target of an analysis of activations, where there are others."""
+        targets = {target_of(probes.readings[0].result) for probes in self.probes}
+        concept = names_of(result).concept * (len(targets | {target_of(result)}) > 1)
+        return ", ".join(filter(None, [self.origin(result), concept]))
+
     def origin(self, result: xr.Dataset) -> str:
         """Name a result's model and store, as far as is needed to tell it from the others."""
         model, store = result.attrs.get("model") or "", result.attrs.get("store_fingerprint")
-        models = {other.attrs.get("model") or "" for other in self.results} - {""}
         datasets: dict[str | None, set[str]] = {}
         for other in self.results:
             # Nobody mistakes a store of outcomes for one of activations.
@@ -34,9 +53,7 @@ class Context:
                 names.update(other.attrs.get("datasets", ()))
         own = datasets.pop(store, set())
         has_rival = any(own & names for other, names in datasets.items() if other)
-        is_clear = len({name.rpartition("/")[2] for name in models}) == len(models)
-        name = model.rpartition("/")[2] if is_clear else model
-        parts = [name * (len(models) > 1), f"store {store[:6]}" if store and has_rival else ""]
+        parts = [self.model(result), f"store {store[:6]}" if store and has_rival else ""]
         return ", ".join(filter(None, parts))
 
     def prefix(self, result: xr.Dataset) -> str:

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import xarray as xr
 
+from ..number import POINTWISE
+
 if TYPE_CHECKING:
+    from ..export.grid import Grid
     from ..figures.pictures import Picture
+    from .answer import Answer
     from .context import Context
+    from .probes.scored import Scored
     from .probes.transcripts import Listing
 
 T = TypeVar("T")
 #: Makes one part of a section from all of an analysis's results.
 Part: TypeAlias = Callable[[list[xr.Dataset], "Context"], Iterable[T]]
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A plain sentence that a test or an interval supports, and what limits it."""
-
-    sentence: str
-    caveat: str = ""
 
 
 def each(make: Callable[[xr.Dataset, Context], Iterable[T]]) -> Part[T]:
@@ -45,23 +42,32 @@ class Record:
 
     #: Sections stand in the order of this number.
     order: float
-    #: The section's heading. By default, the name in words.
+    #: The question that the analysis answers. By default, its name in words.
     title: str = ""
     #: How to read the section.
     text: str = ""
-    #: What was done: a sentence for the methods paragraph, without its full stop.
+    #: For the methods: what was done, and how today's intervals and tests are made. Citations
+    #: are spelled as in `page.references`.
     method: str = ""
-    #: The sentences for the top of the report.
-    findings: Part[Finding] = _nothing
+    inference: str | Callable[[list[xr.Dataset]], str] = ""
+    #: The lines at the top of the report, which are also what a result prints.
+    answers: Part[Answer] = _nothing
     #: The section's figures.
     pictures: Part[Picture] = _nothing
     #: Lists of conversations, with each token shaded by its score.
     transcripts: Part[Listing] = _nothing
-    #: The rows of a short table above the figures.
-    overview: Part[dict[str, str]] = _nothing
-    #: The variables that its tables show, beside the estimate, the interval and the test.
+    #: Scores of single statements, for the table that can be searched.
+    scores: Part[Scored] = _nothing
+    #: Tables of single cases.
+    cases: Part[Grid] = _nothing
+    #: The labels that the answer is about. A short table keeps them, and selects them in this
+    #: order until two dimensions are left.
+    focus: Callable[[xr.Dataset, Context], Mapping[str, Any]] = lambda result, context: {}
+    #: The variables of the estimates and intervals that answers and short tables show.
+    bounds: tuple[str, str, str] = POINTWISE
+    #: The variables that its long tables show, beside the estimate, the interval and the test.
     columns: tuple[str, ...] = ()
-    #: The part of a result that its tables show, with notes on the rest. By default, all of it.
+    #: The part of a result that its long tables show, with notes on the rest. By default, all.
     printed: Callable[[xr.Dataset], tuple[xr.Dataset, list[str]]] = lambda result: (result, [])
     #: Names one result in tables and caveats. By default, by its method and its data.
     label: Callable[[xr.Dataset, Context], str] | None = None
@@ -71,3 +77,8 @@ class Record:
     of_interventions: bool = False
     #: The analysis, which the registry fills in from the name of the file.
     name: str = ""
+
+    @property
+    def question(self) -> str:
+        """The heading of its section."""
+        return self.title or self.name.replace("_", " ").capitalize()

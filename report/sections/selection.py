@@ -27,7 +27,7 @@ def with_dims(result: xr.Dataset, *dims: str) -> xr.Dataset:
 
 def passes(cells: xr.Dataset, pvalue: str = "pvalue_adjusted") -> np.ndarray:
     """Mark the cells whose adjusted test rejects at the result's level."""
-    return np.asarray(cells[pvalue] <= 1 - float(cells["confidence_level"]) + 1e-12)
+    return np.asarray(cells[pvalue] <= 1 - cells["confidence_level"] + 1e-12)
 
 
 def typical(cells: xr.Dataset, marked: np.ndarray) -> xr.Dataset:

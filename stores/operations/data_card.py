@@ -11,13 +11,13 @@ from ...core.schema import ACTIVATION_DIMS, FLOAT16_LAYERS, Kind, kind_of
 from ...core.text import markdown
 from ...core.text.messages import inert, shorten, spell_layers
 from .float16 import TOLERANCE
-from .info import facts_of
+from .info import facts_of, named_counts
 
 _LONGEST_CELL = 400
 _HOW_TO_READ = (
     "`activations` has the dimensions ({}). Layers count blocks from 0. "
-    "`label` is 1 for true, 0 for false and -1 for unlabelled, and statements of one `group` "
-    "must stay together in folds and resamples.\n"
+    "`label` is 1 and 0 for the two classes that are counted below, and -1 for unlabelled. "
+    "Statements of one `group` must stay together in folds and resamples.\n"
 )
 _OF_TOKENS = (
     "Each statement's tokens are adjacent and in order. `n_tokens` counts them, and "
@@ -55,7 +55,9 @@ def data_card(store: xr.Dataset) -> str:
         facts["layers"] = spell_layers(facts["layers"])
         introduction.append(_HOW_TO_READ.format(", ".join(ACTIVATION_DIMS[kind_of(store)])))
         introduction += [_OF_TOKENS] * (kind_of(store) is Kind.TOKENS)
-        datasets = ["## Data sets\n", _dataset_table(store, facts.pop("datasets"))]
+        datasets = ["## Data sets\n", _dataset_table(store, facts)]
+        for key in ("datasets", "label_names", "targets"):
+            facts.pop(key, None)
     if rounded := facts.pop(FLOAT16_LAYERS, None):
         introduction.append(
             f"In the layers {markdown.escape(spell_layers(rounded))}, each feature is rounded to "
@@ -71,11 +73,10 @@ def data_card(store: xr.Dataset) -> str:
     return "\n".join([*introduction, *origin, *datasets, *arrays, _HOW_TO_OPEN])
 
 
-def _dataset_table(store: xr.Dataset, datasets: Iterable[Mapping[str, Any]]) -> str:
+def _dataset_table(store: xr.Dataset, facts: Mapping[str, Any]) -> str:
     first = store["text"].to_series().groupby(store["dataset"].to_numpy()).first()
-    counts = ("dataset", "statements", "true", "false", "unlabelled", "groups")
-    rows = [(*(row[name] for name in counts), first[row["dataset"]]) for row in datasets]
-    return _table((*counts, "first statement"), rows)
+    header, rows = named_counts(facts, stored=False)
+    return _table((*header, "first statement"), [[*row, first[row[0]]] for row in rows])
 
 
 def _table(header: tuple[str, ...], rows: Iterable[Iterable[Any]]) -> str:

@@ -20,6 +20,7 @@ from ... import analysis, statements, stores
 from ...core.errors import ProbestatsError, StoreError, check_choice, warn
 from ...core.files import write_file
 from ...core.methods import METHODS
+from ...core.text.label_names import LABEL_AS_GIVEN
 from ...core.text.messages import excerpt
 from ...report.export.tables import render
 from ...statements.readers.subsets import first_groups
@@ -232,7 +233,7 @@ class Job:
 
     def _inputs_digest(self) -> str:
         earlier = self._earlier._training_digest(self.train) if self._earlier else ""
-        return job_fingerprint(self.table.to_csv(), earlier)
+        return job_fingerprint(_hashed(self.table).to_csv(), earlier)
 
     def _training_digest(self, datasets: list[str]) -> str:
         """Hash what a later step takes from this one; more data sets beside them change nothing."""
@@ -242,7 +243,7 @@ class Job:
         for name in datasets:
             check_choice("train", name, known)
         rows = self.table.loc[self.table["dataset"].isin(datasets), ["text", "label", "group"]]
-        return job_fingerprint(rows.to_csv(index=False), repr(self._function_options))
+        return job_fingerprint(_hashed(rows).to_csv(index=False), repr(self._function_options))
 
     def _likely(self) -> Path:
         """Return the file of the model's "probable text" control, writing it the first time."""
@@ -289,3 +290,8 @@ def _model_function(name: str) -> Callable[..., Any]:
 def _taken_by(function: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters
     return {key: value for key, value in keywords.items() if key in parameters}
+
+
+def _hashed(table: pd.DataFrame) -> pd.DataFrame:
+    """Leave out a column that the stamps of version 0.1.0 do not cover, so that they still hold."""
+    return table.drop(columns=LABEL_AS_GIVEN, errors="ignore")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from ...core.computation import differences
 from ...core.errors import ProbestatsError
 from ...core.files import write_file
 from ...core.schema import table_of
+from ...report.export.folder import listed
 from ...stores import open_store
 from ...stores.io.checkpoint_writer import job_fingerprint
 from ..suite.analyze import analyze
@@ -27,6 +28,8 @@ _COMPARED: dict[str, Callable[..., xr.Dataset]] = {
     "probe_mass_mean_*": analysis.compare,
     "p_ik_*": analysis.self_knowledge,
 }
+#: How the names of the results begin that the comparison shows for each model.
+_SIDE_BY_SIDE = ("probe_mass_mean", "probe_ridge", "transfer", "cosine", "effects", "calibration", "p_ik")
 
 
 def outdate_report(study: Study, model: str) -> None:
@@ -68,7 +71,7 @@ def _check_one_model(stores: Mapping[Path, xr.Dataset]) -> None:
 
 
 def compare_models(study: Study) -> Path | None:
-    """Set each model's probes and P(IK) against those of the one before; return the report."""
+    """Report the models' answers side by side, and test each against the one before."""
     results, skipped = {}, []
     for first, second in itertools.pairwise(map(study.folder, study.models)):
         for pattern, compare in _COMPARED.items():
@@ -84,4 +87,13 @@ def compare_models(study: Study) -> Path | None:
                     skipped.append(f"Skipped {name}: {error}")
     if not results:
         return None
-    return write_folder(results, study.output / "comparison", skipped, overwrite=True)
+    beside = {name: result for model in study.models for name, result in _main_results(study, model)}
+    return write_folder(results, study.output / "comparison", skipped, True, beside)
+
+
+def _main_results(study: Study, model: str) -> Iterator[tuple[str, xr.Dataset]]:
+    """Yield the results behind a model's main answers, in the order of its own report."""
+    own = study.folder(model)
+    for stem in (Path(name).stem for name in listed(own) if name.endswith(".csv")):
+        if stem.startswith(_SIDE_BY_SIDE) and (path := own / "results" / f"{stem}.zarr").exists():
+            yield f"{own.name} {stem}", open_store(path)

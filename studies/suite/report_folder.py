@@ -36,15 +36,19 @@ def check_folder(output: Path, overwrite: bool) -> set[Path]:
 
 
 def write_folder(
-    results: Mapping[str, xr.Dataset], output: Path, notes: Sequence[str], overwrite: bool
+    results: Mapping[str, xr.Dataset], output: Path, notes: Sequence[str], overwrite: bool, beside: Mapping[str, xr.Dataset] | None = None
 ) -> Path:
-    """Save the results, write their report, and return its path."""
+    """Save the results, write their report, and return its path.
+
+    The report also shows the results ``beside`` them, which are saved elsewhere.
+    """
     earlier = check_folder(output, overwrite)
     for name, stem in array_names(results).items():
         saved = output / "results" / f"{stem}.zarr"
         stores.save(results[name], saved, overwrite=overwrite)
         earlier.discard(saved)
-    report.write(results, output / "report.html", notes=notes, export=output, overwrite=overwrite)
+    shown = {**results, **(beside or {})}
+    report.write(shown, output / "report.html", notes=notes, export=output, overwrite=overwrite)
     # Left beside the new results, those of other data sets would pass for current.
     for stale in earlier:
         shutil.rmtree(stale)

@@ -58,7 +58,8 @@ def plot_dose_response(
         of_outcome = f" of {outcome}" * (metric in ("mean", "shift"))
         words = {"ylabel": plain(metric.replace("_", " ") + of_outcome, 30)}
     ax = axes(ax)
-    for number, direction in enumerate(np.atleast_1d(effects["direction"])):
+    directions = np.atleast_1d(effects["direction"])
+    for number, direction in enumerate(directions):
         cells = pick(effects, direction=direction)
         names = ("strength", "estimate", "ci_low", "ci_high")
         points = np.array([np.atleast_1d(cells[name]) for name in names])
@@ -69,9 +70,9 @@ def plot_dose_response(
             dots = xr.broadcast(cells["strength"], cells[f"control_{metric}"])
             ax.scatter(*dots, s=9, color=GREY, alpha=0.5, linewidths=0)
         strengths, estimate, low, high = points[:, points[0].argsort()]
-        colour = nth_colour(number)
+        colour, label = nth_colour(number), plain(direction, among=directions)
         ax.fill_between(strengths, low, high, color=colour, alpha=0.22, linewidth=0)
-        ax.plot(strengths, estimate, "o-", color=colour, markersize=4, label=plain(direction))
+        ax.plot(strengths, estimate, "o-", color=colour, markersize=4, label=label)
     if has_goals or (effects["null_value"] == 0).any():
         reference(ax, 0)
     ax.set(xlabel="strength", **words)

@@ -8,6 +8,7 @@ import xarray as xr
 from ....core.errors import ProbestatsError
 from ....core.result import check_result
 from ...display_names import GOALS, level
+from ...number import Number
 from .. import mpl
 from ..style import GREY, axes, documented, interval_row, nth_colour, pick, plain
 
@@ -50,16 +51,17 @@ def plot_effects(
     shifts = pick(result, strength=strength, metric="shift")
     ax = axes(ax)
     labels: list[str] = []
-    for number, direction in enumerate(np.atleast_1d(shifts["direction"])):
+    directions = np.atleast_1d(shifts["direction"])
+    for number, direction in enumerate(directions):
         for goal, words in GOALS.items():
             cell, row = pick(shifts, direction=direction, goal=goal), len(labels)
-            labels.append(f"{plain(direction, 30)}: {words}")
+            labels.append(f"{plain(direction, 30, directions)}: {words}")
             if "control_shift" in cell:
                 controls = cell["control_shift"].to_numpy()
                 heights = row + np.linspace(-0.25, 0.25, len(controls))
                 key = None if row else "controls"
                 ax.scatter(controls, heights, s=7, color=GREY, alpha=0.5, linewidths=0, label=key)
-            interval_row(ax, row, cell, nth_colour(number))
+            interval_row(ax, row, Number.of(cell), nth_colour(number))
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     if result["can_do_task"]:
         gap = result["baseline_gap"].item()

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ....core.result import check_result
+from ...sections.selection import passes
 from .. import mpl
 from ..style import axes, documented, pick, plain
 
@@ -14,7 +15,7 @@ from ..style import axes, documented, pick, plain
 def plot_patching(result: xr.Dataset, *, ax: mpl.Axes | None = None) -> mpl.Axes:
     """Draw the change in logit difference from patching one state, by layer and token.
 
-    Blue moves the answer towards true. A dot marks a cell that is significant after adjustment
+    Blue moves the answer towards true. A dot marks a cell that is shown to, after adjustment
     over the whole map, and the title gives the layers that are suggested for interventions.
 
     Parameters
@@ -36,8 +37,7 @@ def plot_patching(result: xr.Dataset, *, ax: mpl.Axes | None = None) -> mpl.Axes
     values = changes["estimate"].to_numpy()
     limit = np.abs(np.nan_to_num(values)).max() or 1
     image = ax.imshow(values, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto")
-    significant = changes["pvalue_adjusted"].to_numpy() < 1 - float(result["confidence_level"])
-    rows, columns = np.nonzero(significant)
+    rows, columns = np.nonzero(passes(changes) & (values > 0))
     ax.scatter(columns, rows, s=9, color="black", edgecolors="white", linewidths=0.5)
     step = -(-values.shape[1] // 16)
     ax.set_xticks(range(0, values.shape[1], step), changes["layer"].to_numpy()[::step])

@@ -55,7 +55,8 @@ def plot_side_effects(
     if side_effect not in check_result(result, "steering")["metric"]:
         raise ProbestatsError(f"The outcomes had no column {side_effect!r}, so it cannot be drawn.")
     ax = axes(ax)
-    for number, direction in enumerate(np.atleast_1d(result["direction"])):
+    directions = np.atleast_1d(result["direction"])
+    for number, direction in enumerate(directions):
         own, colour = pick(result, direction=direction), nth_colour(number)
         x, y = (pick(own, metric=name) for name in (side_effect, "shift"))
         if "control_shift" in own:
@@ -68,7 +69,7 @@ def plot_side_effects(
         )
         ax.hlines(ys, left, right, color=colour, alpha=0.4, linewidth=1)
         ax.vlines(xs, low, high, color=colour, alpha=0.4, linewidth=1)
-        ax.plot(xs, ys, "o-", color=colour, markersize=4, label=plain(direction))
+        ax.plot(xs, ys, "o-", color=colour, markersize=4, label=plain(direction, among=directions))
         for strength, *point in zip(np.atleast_1d(own["strength"])[known], xs, ys, strict=True):
             ax.annotate(f"{strength:g}", tuple(point), color=colour, **_BESIDE)
     reference(ax, 0)

@@ -44,7 +44,10 @@ def plot_alignment(
     """
     names = check_result(result, "alignment")["dataset_a"].to_numpy().tolist()
     curves = [
-        (f"{plain(first)} with {plain(second)}", pick(result, dataset_a=first, dataset_b=second))
-        for first, second in pairs or [(names[0], other) for other in names[1:]]
+        (
+            " with ".join(plain(name, among=names) for name in pair),
+            pick(result, dataset_a=pair[0], dataset_b=pair[1]),
+        )
+        for pair in pairs or [(names[0], other) for other in names[1:]]
     ]
     return cosine_curves(curves, metric, ax)

@@ -35,5 +35,8 @@ def plot_cosine(
     ['log-probability', 'raw cosine']
     """
     names = np.atleast_1d(check_result(result, "cosine")["against"])
-    curves = [(plain(COLUMN_NAMES.get(name, name)), pick(result, against=name)) for name in names]
+    curves = [
+        (plain(COLUMN_NAMES.get(name, name), among=names), pick(result, against=name))
+        for name in names
+    ]
     return cosine_curves(curves, metric, ax)

@@ -35,12 +35,13 @@ def plot_decomposition(
     ['affirmative', 'negated']
     """
     check_result(result, "decompose")
-    topic = np.atleast_1d(result["topic"])[0] if topic is None else topic
+    topics = np.atleast_1d(result["topic"])
+    topic = topics[0] if topic is None else topic
     held_out = pick(result, topic=topic).drop_vars("identified")
     ax = axes(ax)
     for polarity in ("affirmative", "negated"):
         curve(ax, pick(held_out, metric=f"auroc_{polarity}"), polarity)
     reference(ax, 0.5)
-    ax.set(ylim=(0, 1.01), ylabel="AUROC on the held-out topic", title=plain(topic))
+    ax.set(ylim=(0, 1.01), ylabel="AUROC on the held-out topic", title=plain(topic, among=topics))
     small_legend(ax)
     return ax

@@ -11,8 +11,9 @@ from ....core.errors import ProbestatsError
 from ....core.result import check_result
 from ....core.table import find_column
 from ....core.text.messages import listing
+from ...display_names import label_names
 from .. import mpl
-from ..style import COLOURS, GREY, LABELS, axes, documented, middle_layer, pick, plain
+from ..style import COLOURS, GREY, axes, documented, label_key, middle_layer, pick, plain
 
 _MOST_POINTS = 4000
 
@@ -69,14 +70,18 @@ def plot_pca(
             ax.figure.colorbar(points, ax=ax, label=plain(column))
     else:
         common = sorted(values.value_counts().index[: len(COLOURS)], reverse=True)
-        key = {value: (plain(as_text(value)), COLOURS[k]) for k, value in enumerate(common)}
-        key = {value: LABELS[value] for value in common} if column == "label" else key
+        key = {
+            value: (plain(as_text(value), among=common), COLOURS[k])
+            for k, value in enumerate(common)
+        }
+        if column == "label":
+            own, column = label_key(result), label_names(result).column
+            key = {value: (plain(own[value][0]), own[value][1]) for value in common}
         entries = [key.get(value, ("other", GREY)) for value in values]
         ax.scatter(x, y, c=[colour for _, colour in entries], s=size, linewidths=0, alpha=0.75)
         for name, colour in dict.fromkeys([*key.values(), *entries]):
             ax.scatter([], [], color=colour, label=name, s=20)
         if legend:
-            title = None if column == "label" else plain(column)
-            ax.legend(fontsize="small", handletextpad=0.1, title=title)
+            ax.legend(fontsize="small", handletextpad=0.1, title=plain(column) or None)
     ax.set(xlabel="PC 1", ylabel="PC 2", title=f"layer {layer}", xticks=[], yticks=[])
     return ax

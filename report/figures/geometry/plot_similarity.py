@@ -7,6 +7,7 @@ import xarray as xr
 
 from ....core.result import check_result
 from ...display_names import name_of
+from ...number import Number
 from ...sections.selection import with_dims
 from .. import mpl
 from ..style import axes, documented, pick, plain
@@ -79,7 +80,7 @@ def _write(ax: mpl.Axes, cells: xr.Dataset, values: np.ndarray, is_dark: np.ndar
             continue
         low, high = (cells[name].values[row, column] for name in ("ci_low", "ci_high"))
         style = {"ha": "center", "color": "white" if is_dark[row, column] else "black"}
-        ax.text(column, row, f"{value:z.2f}", style, va="bottom", fontsize=9)
+        estimate, interval = Number(value, low, high).parts()
+        ax.text(column, row, estimate, style, va="bottom", fontsize=9)
         if low < high:
-            low, high = np.floor(100 * low) / 100, np.ceil(100 * high) / 100
-            ax.text(column, row, f"[{low:z.2f}, {high:z.2f}]", style, va="top", fontsize=6)
+            ax.text(column, row, interval, style, va="top", fontsize=6)

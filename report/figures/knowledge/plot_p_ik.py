@@ -39,7 +39,7 @@ def plot_p_ik(result: xr.Dataset, *, ax: mpl.Axes | None = None) -> mpl.Axes:
     aurocs = check_result(result, "p_ik")[list(names)].rename(names)
     ax = axes(ax)
     for name in np.atleast_1d(aurocs["test"]):
-        curve(ax, pick(aurocs, test=name), plain(name))
+        curve(ax, pick(aurocs, test=name), plain(name, among=np.atleast_1d(aurocs["test"])))
     reference(ax, 0.5)
     ax.set(ylim=(0.2, 1.01), ylabel="held-out AUROC")
     small_legend(ax)

@@ -25,12 +25,13 @@ def split_curves(ax: Axes, result: xr.Dataset, split: str | None, names: tuple[s
     """Draw one split or all, from the variables ``names``: x, y and the two bounds of y."""
     check_result(result, "calibration")
     shown = result if split is None else pick(result, split=split)
-    for number, (name, part) in enumerate(splits(shown)):
+    parts = splits(shown)
+    for number, (name, part) in enumerate(parts):
         points = np.array([part[variable] for variable in names])
         x, y, low, high = points[:, np.isfinite(points).all(axis=0)]
         colour = nth_colour(number)
         ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=3 * (len(x) == 1))
-        ax.plot(x, y, "o-", color=colour, markersize=3.5, label=plain(name))
+        ax.plot(x, y, "o-", color=colour, markersize=3.5, label=plain(name, among=dict(parts)))
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if "split" in shown.dims:
         small_legend(ax)

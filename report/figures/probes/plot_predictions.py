@@ -9,7 +9,7 @@ from ....core.errors import ProbestatsError
 from ....core.methods import BINARY, CONTINUOUS, target_kind
 from ....core.result import check_result, rows_of_tests
 from ....core.schema import UNLABELLED
-from ...display_names import lead_metric, target_of
+from ...display_names import lead_metric, names_of
 from .. import mpl
 from ..style import COLOURS, GREY, axes, documented, pick, plain
 
@@ -49,7 +49,10 @@ def plot_predictions(
     if "head" in result.dims:
         raise ProbestatsError("This probe has heads. Select one, as in result.sel(head=7).")
     layer = highest_layer(result) if layer is None else layer
-    shown, name = pick(rows_of_tests(result), layer=layer), plain(target_of(result))
+    shown, name = (
+        pick(rows_of_tests(result), layer=layer),
+        plain(names_of(result).column or "label"),
+    )
     y, scores, kind = (
         shown["target"].to_numpy(),
         shown["score"].to_numpy(),
@@ -70,7 +73,7 @@ def plot_predictions(
         centred = ", from its data set's mean" * _is_centred(result)
         ax.set(xlabel=name + centred, ylabel=f"predicted {name}")
         return ax
-    names = shown.attrs["parameters"].get("class_names", ("0", "1"))
+    names = list(names_of(result).classes)
     counts = np.zeros((len(names), len(names)), dtype=int)
     np.add.at(counts, (y, (scores > 0) * 1 if kind == BINARY else scores.argmax(axis=1)), 1)
     _confusion(ax, counts, names)
@@ -98,7 +101,7 @@ def _confusion(ax: mpl.Axes, counts: np.ndarray, names: list[str]) -> None:
         colour = "white" if shares[row, column] > 0.6 else "black"
         ax.text(column, row, str(count or ""), ha="center", va="center", fontsize=8, color=colour)
     if len(names) <= _MOST_NAMED:
-        places, shown = range(len(names)), [plain(name, 30) for name in names]
+        places, shown = range(len(names)), [plain(name, 30, names) for name in names]
         size = "small" if len(names) <= _MOST_COUNTED else "xx-small"
         ax.set_xticks(places, shown, rotation=40, ha="right", rotation_mode="anchor", fontsize=size)
         ax.set_yticks(places, shown, fontsize=size)

@@ -38,13 +38,14 @@ def plot_roc(
         known = result.assign_coords(layer=result.coords.get("layer", "none"))
         result = pick(known, layer=middle_layer(result) if layer is None else layer)
     ax, rates = axes(ax), result["roc_fpr"].to_numpy()
-    curves = (pick(result, test=name) for name in np.atleast_1d(result["test"]).tolist())
+    names = np.atleast_1d(result["test"]).tolist()
+    curves = (pick(result, test=name) for name in names)
     for number, own in enumerate(one for one in curves if one["roc"].notnull().any()):
         colour = nth_colour(number)
         ax.fill_between(
             rates, own["roc_low"], own["roc_high"], color=colour, alpha=0.18, linewidth=0
         )
-        ax.plot(rates, own["roc"], color=colour, label=plain(own["test"].item()))
+        ax.plot(rates, own["roc"], color=colour, label=plain(own["test"].item(), among=names))
     ax.plot(rates, rates, color=GREY, linewidth=0.8, label="chance")
     for rate in np.atleast_1d(result["fpr"]):
         ax.axvline(rate, color="#333333", linestyle=":", linewidth=1)

@@ -9,6 +9,7 @@ from ....core.errors import warn
 from ....core.result import check_result
 from ....core.text.messages import listing
 from ...display_names import chance, level, name_of, shown_metric
+from ...number import Number
 from .. import mpl
 from ..style import axes, documented, middle_layer, pick, plain
 
@@ -74,11 +75,12 @@ def plot_transfer(
     for cell, value in np.ndenumerate(values):
         if np.isnan(value):
             continue
-        low, high = (f"{bound[cell]:.2f}".removeprefix("0") for bound in bounds)
+        estimate, interval = Number(value, *(bound[cell] for bound in bounds)).parts()
         colour = "white" if abs(shade(value) - 0.5) > 0.3 else "black"
-        for text, size, side in ((f"{value:.2f}", 10, "bottom"), (f"[{low}, {high}]", 7, "top")):
+        for text, size, side in ((estimate, 10, "bottom"), (interval, 7, "top")):
             ax.text(cell[1], cell[0], text, ha="center", va=side, fontsize=size, color=colour)
-    tests, trains = ([plain(name) for name in scores[dim].to_numpy()] for dim in ("test", "train"))
+    names = (scores[dim].to_numpy() for dim in ("test", "train"))
+    tests, trains = ([plain(name, among=own) for name in own] for own in names)
     ax.set_xticks(range(len(tests)), tests, rotation=30, ha="right")
     ax.set_yticks(range(len(trains)), trains)
     ax.set(xlabel="tested on", ylabel="trained on", title=f"layer {layer}")

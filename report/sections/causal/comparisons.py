@@ -1,12 +1,25 @@
-"""Keep the paired comparisons of many directions from filling a table."""
+"""The paired comparisons between directions, of which a table has room for few."""
 
 import numpy as np
 import xarray as xr
 
 from ....core.text.messages import excerpt
+from ...number import Number
+from ..selection import passes
 from ..wording import MOST_LISTED
 
 PREFIX = "shift_minus_"
+
+
+def beaten(cell: xr.Dataset, sign: float) -> str:
+    """Name the directions that one is shown to beat at its strength, in the way of ``sign``."""
+    names = (name for name in cell["metric"].values if name.startswith(PREFIX))
+    wins = [
+        f"{name.removeprefix(PREFIX)}, by {Number.of(own)}"
+        for name in names
+        if passes(own := cell.sel(metric=name)) and sign * own["estimate"] > 0
+    ]
+    return "; ".join(wins[:MOST_LISTED])
 
 
 def with_few_pairs(result: xr.Dataset) -> tuple[xr.Dataset, list[str]]:

@@ -6,17 +6,33 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from ...display_names import name_of, subject
+from ...display_names import GOALS, subject
 from ...figures.causal.plot_dose_response import plot_dose_response
 from ...figures.causal.plot_effects import plot_effects
 from ...figures.pictures import Picture, picture
+from ...number import Number
+from ..answer import CAUSAL, NOT_SHOWN, UNCLEAR, UNDECIDED, Answer, Row, overall
 from ..context import Context
-from ..record import Finding, Record, each
-from ..selection import passes
-from ..wording import MOST_LISTED, limits, with_pvalue
-from .comparisons import PREFIX, with_few_pairs
+from ..record import Record, each
+from ..wording import evidence, pvalue
+from .comparisons import beaten, with_few_pairs
+from .controls import (
+    BACKWARDS,
+    CLAUSES,
+    LIKE_RANDOM,
+    SPECIFIC,
+    UNCONTROLLED,
+    against_controls,
+    controls_of,
+)
 
 _BROKEN_MASS = 0.5
+_CLAIMS = dict.fromkeys(
+    (SPECIFIC, LIKE_RANDOM, UNCONTROLLED), "moves the model's answers towards the opposite label"
+) | {
+    BACKWARDS: "moves the model's answers",
+    UNDECIDED: "is not shown to move the model's answers",
+}
 
 
 def _directions(result: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
@@ -27,95 +43,84 @@ def _directions(result: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
         yield direction, own.sel(strength=strengths[np.abs(strengths - 1).argmin()])
 
 
-def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
-    for direction, own in _directions(result.sel(goal="both")):
-        shift, specificity = own.sel(metric="shift"), own.sel(metric="specificity")
-        if np.isnan(shift["estimate"]):
-            continue
-        if not passes(shift):
-            moves = "is not shown to move the answers"
-        else:
-            side = "towards" if shift["estimate"] > 0 else "away from"
-            moves = f"moves the answers {side} the opposite label"
-        sentence = (
-            f"{context.prefix(result)}On {subject(result)}, intervening on '{direction}' at "
-            f"strength {own['strength'].item():g} {moves} (shift in P(true) - P(false): "
-            f"{with_pvalue(shift, digits=3)})."
-        )
-        if n_controls := own["n_controls"].item():
-            beats = "is larger" if passes(specificity) else "is not shown to be larger"
-            sentence += (
-                f" The shift {beats} than that of random directions (difference "
-                f"{with_pvalue(specificity, digits=3)} among {n_controls})."
-            )
-        sentence += "".join(_advantages(own)[:MOST_LISTED])
-        before = result["baseline_mass"].item()
-        after = own["estimate"].sel(metric="answer_mass").item()
-        caveat = limits(
-            [result],
-            "There were no controls, and any strong steering moves the output." * (not n_controls),
-            f"P(true) + P(false) falls from {before:.2f} to {after:.2f}, so steering may only have "
-            "broken the model." * (after < _BROKEN_MASS * before),
-            "The model cannot do the task unsteered." * (not result["can_do_task"].item()),
-            "For this fitted direction and this prompt.",
-        )
-        yield Finding(sentence, caveat)
+def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
+    rows = [row for name, own in _directions(result) if (row := _row(name, own)).number.is_known]
+    if not rows:
+        return
+    row = min(rows, key=lambda row: row.verdict.tone)
+    is_unable, is_broken = not result["can_do_task"].item(), "answer mass falls to" in row.more
+    sentence = (
+        f"Steering along '{row.labels['direction']}' {_CLAIMS[row.verdict]} on {subject(result)}: "
+        f"shift {row.number}{CLAUSES.get(row.verdict, '')}."
+    )
+    sentence += " The model cannot do the task unsteered." * is_unable
+    sentence += " The steering may only have broken the model." * is_broken
+    verdict = overall([row])
+    yield Answer(
+        verdict=UNCLEAR if (is_unable or is_broken) and verdict != NOT_SHOWN else verdict,
+        sentence=sentence,
+        measure="shift",
+        null=0,
+        rows=rows,
+        notes=[
+            "Here the shift is the change in P(true) - P(false), towards the opposite label.",
+            "The answer is for these fitted directions and this prompt.",
+            "The sentence is about the direction with the strongest evidence." * (len(rows) > 1),
+        ],
+        about=context.model(result),
+    )
 
 
-def _advantages(own: xr.Dataset) -> list[str]:
-    """Name the directions that this one is shown to beat, at the same strength."""
-    cells = {
-        metric.removeprefix(PREFIX): own.sel(metric=metric)
-        for metric in own["metric"].values
-        if metric.startswith(PREFIX)
-    }
-    return [
-        f" It exceeds that of '{other}' (by {with_pvalue(cell, digits=3)})."
-        for other, cell in cells.items()
-        if passes(cell) and cell["estimate"] > 0
-    ]
+def _row(direction: str, cells: xr.Dataset) -> Row:
+    own = cells.sel(goal="both")
+    shift, specificity = own.sel(metric="shift"), own.sel(metric="specificity")
+    verdict = against_controls(shift, specificity, is_intended=bool(shift["estimate"] > 0))
+    more: dict[str, object] = {"adjusted p": pvalue(shift), **controls_of(specificity)}
+    for goal in ("to_true", "to_false"):
+        nie = Number.of(cells.sel(metric="nie", goal=goal))
+        more[f"NIE, {GOALS[goal]}"] = nie if np.isfinite(nie.low) else "unknown"
+    before, after = own["baseline_mass"].item(), own["estimate"].sel(metric="answer_mass").item()
+    if after < _BROKEN_MASS * before:
+        more["answer mass falls to"] = f"{Number(after)}, from {Number(before)}"
+    more["beats"] = beaten(own, 1)
+    labels = {"direction": direction, "strength": f"{own['strength'].item():g}"}
+    return Row(labels, Number.of(shift), verdict, more | evidence(shift))
 
 
 def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
-    name = context.prefix(result) + subject(result)
+    start, data = context.prefix(result), subject(result)
     strengths = sorted({float(own["strength"]) for _, own in _directions(result)})
     panels = [partial(plot_effects, result, strength=strength) for strength in strengths]
-    dots = " Each grey dot is a random direction of the same length." * ("control_shift" in result)
-    yield picture(panels, f"{name}.{dots}", 1, (8, 1.2 + 0.9 * result.sizes["direction"]))
+    caption = f"{start}How far each direction shifts the answers on {data} towards the other label."
+    caption += " Each grey dot is a random direction of the same length." * (
+        "control_shift" in result
+    )
+    yield picture(panels, caption, 1, (8, 1.2 + 0.9 * result.sizes["direction"]))
 
     views = (("to_true", "shift"), ("to_false", "shift"), ("both", "answer_mass"))
     panels = [partial(plot_dose_response, result, goal=goal, metric=one) for goal, one in views]
-    caption = f"{name}, by strength. Where the answer mass falls, steering has broken the model."
+    caption = (
+        f"{start}The shift and the answer mass on {data}, by strength. Where the answer mass falls, "
+        "steering has broken the model."
+    )
     yield picture(panels, caption, 3, (3.6, 3))
-
-
-def _overview(result: xr.Dataset, context: Context) -> Iterator[dict[str, str]]:
-    for direction, own in _directions(result):
-        row = {
-            "data": context.prefix(result) + subject(result),
-            "direction": direction,
-            "strength": f"{own['strength'].item():g}",
-        }
-        for goal in ("to_true", "to_false"):
-            nie = own.sel(metric="nie", goal=goal)
-            value, low, high = (nie[name].item() for name in ("estimate", "ci_low", "ci_high"))
-            spelled = f"{value:.2f} [{low:.2f}, {high:.2f}]" if np.isfinite(low) else "unknown"
-            row[f"NIE {name_of(goal)}"] = spelled
-        pvalue = own["pvalue_adjusted"].sel(metric="specificity", goal="both").item()
-        rank = f"p = {pvalue:.2g} among {own['n_controls'].item()}"
-        yield row | {"against the controls": "not tested" if np.isnan(pvalue) else rank}
 
 
 RECORD = Record(
     order=100,
-    title="Does the model use the direction?",
-    text="The direction is added to false statements and subtracted from true ones. A normalised "
-    "indirect effect (NIE) of 1 means that they are then answered, on average, like statements "
-    "of the opposite label. The test against the controls pools both goals.",
-    method="The effects of interventions on the answers were paired by statement",
-    findings=each(_findings),
+    title=CAUSAL,
+    text="The direction is added to false statements and subtracted from true ones, and the model "
+    "is asked whether each is true.",
+    method="As in Marks and Tegmark (2023), directions were added to the activations of false "
+    "statements and subtracted from those of true ones.",
+    inference="Effects were paired by statement, with t intervals that are robust to the grouping. "
+    "Where random controls were run, a direction was tested by its rank among them.",
+    answers=each(_answers),
     pictures=each(_pictures),
-    overview=each(_overview),
+    focus=lambda result, context: {
+        "goal": "both",
+        "strength": next(_directions(result))[1]["strength"].item(),
+    },
     printed=with_few_pairs,
     of_interventions=True,
 )

@@ -1,41 +1,33 @@
 """The section on `analysis.effects` of any outcome: its shifts, controls and side effects."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from ....core.text.messages import excerpt
-from ...display_names import datasets_of, name_of
+from ...display_names import datasets_of
 from ...figures.causal.plot_dose_response import plot_dose_response
 from ...figures.causal.plot_side_effects import SIDE_EFFECTS, plot_side_effects
 from ...figures.pictures import Picture, picture, small_multiples
 from ...figures.style import plain
+from ...number import Number
+from ..answer import CAUSAL, UNDECIDED, YES, Answer, Curve, Curves, Row, having, overall
 from ..context import Context
-from ..record import Finding, Record, each
+from ..record import Record, each
 from ..selection import passes
-from ..wording import MOST_LISTED, adjusted, bounded, limits, series, with_pvalue
-from .comparisons import PREFIX, with_few_pairs
+from ..wording import MOST_LISTED, evidence, pvalue, series
+from .comparisons import beaten, with_few_pairs
+from .controls import CLAUSES, SPECIFIC, against_controls, controls_of
 
-#: Of more directions than this, those with the largest shifts are described and drawn.
+#: Of more directions than this, those with the largest shifts are drawn.
 _MOST_DIRECTIONS = 6
 _MOST_ROWS = 30
 
 
 def _outcome(result: xr.Dataset) -> str:
     return str(result.attrs["parameters"]["outcome"])
-
-
-def _digits(cells: xr.Dataset) -> int:
-    """Return the decimals that show at least a hundredth of the outcome's range."""
-    width = np.ptp(cells.attrs["parameters"]["outcome_range"])
-    return int(np.clip(3 - np.ceil(np.log10(width)), 0, 12))
-
-
-def _decimals(value: float) -> int:
-    """Return the decimals that keep a small side effect from reading as none."""
-    return int(np.clip(1 - np.floor(np.log10(abs(value) or 1)), 2, 6))
 
 
 def _side_effects(result: xr.Dataset) -> list[str]:
@@ -56,192 +48,115 @@ def _steered(result: xr.Dataset, direction: str) -> xr.Dataset:
     return own.isel(strength=((own["n_groups"] > 0) & (own["strength"] != 0)).to_numpy())
 
 
-def _examples(steered: xr.Dataset) -> list[xr.Dataset]:
+def _examples(steered: xr.Dataset) -> list[float]:
     """Pick a strength of each sign: the middle one of those that pass, or else the strongest."""
     strengths, passed = steered["strength"].to_numpy(), passes(steered.sel(metric="shift"))
     chosen = []
-    for side in (strengths > 0, strengths < 0):
+    for side in (strengths < 0, strengths > 0):
         if (shown := strengths[side & passed]).size:
             chosen.append(sorted(shown, key=abs)[len(shown) // 2])
         elif side.any():
             chosen.append(max(strengths[side], key=abs))
-    return [steered.sel(strength=strength) for strength in chosen]
-
-
-def _at(strengths: Iterable[float]) -> str:
-    words = [f"{strength:g}" for strength in strengths]
-    if len(words) > MOST_LISTED:
-        return f"at {len(words)} strengths between {words[0]} and {words[-1]}"
-    return f"at strength{'s' * (len(words) > 1)} {series(words)}"
-
-
-def _movement(result: xr.Dataset, direction: str, steered: xr.Dataset) -> str:
-    shifts, digits = steered.sel(metric="shift"), _digits(result)
-    clauses: list[str] = []
-    for verb, sign in (("raises", 1), ("lowers", -1)):
-        if (shown := passes(shifts) & (sign * shifts["estimate"].to_numpy() > 0)).any():
-            what = "it" if clauses else _outcome(result)
-            clauses.append(f"{verb} {what} {_at(shifts['strength'].to_numpy()[shown])}")
-    where = " at any one strength" * (steered.sizes["strength"] > 1)
-    moves = series(clauses) if clauses else f"is not shown to move {_outcome(result)}{where}"
-    before = result["estimate"].sel(metric="mean", direction=direction, strength=0).item()
-    examples = [
-        f"at {cell['strength'].item():g} it is "
-        f"{cell['estimate'].sel(metric='mean').item():z.{digits}f} "
-        f"(shift {with_pvalue(cell.sel(metric='shift'), digits=digits)})"
-        for cell in _examples(steered)
-    ]
-    return (
-        f"steering along '{direction}' {moves}. Unsteered, the mean is {before:z.{digits}f}; "
-        f"{'; '.join(examples)}."
-    )
+    return chosen
 
 
 def _slope(own: xr.Dataset) -> str:
-    spelled = bounded(own, ("slope", "slope_low", "slope_high"), _digits(own))
-    return f"{spelled} for each unit of strength ({adjusted(own['slope_pvalue_adjusted'].item())})"
+    slope = Number.of(own, ("slope", "slope_low", "slope_high"))
+    return f"{slope} for each unit of strength (adjusted p {pvalue(own, 'slope_pvalue_adjusted')})"
 
 
-def _specificity(steered: xr.Dataset) -> str:
-    cells = steered.sel(metric="specificity")
-    cells = cells.isel(strength=cells["pvalue"].notnull().to_numpy())
-    if not cells.sizes["strength"]:
-        return ""
-    passed, best = (
-        passes(cells),
-        cells.isel(strength=int(cells["pvalue_adjusted"].to_numpy().argmin())),
-    )
-    count = best["n_controls"].item()
-    controls = f"its {count} random control{'s' * (count > 1)}"
-    verdict = f"It is not shown to beat {controls}"
-    if passed.any():
-        verdict = f"It beats {controls} {_at(cells['strength'].values[passed])}"
-    example = with_pvalue(best, digits=_digits(steered))
-    verdict += f" (difference from their mean at {best['strength'].item():g}: {example})"
-    if passed.any() and not passed.all():
-        verdict += f", but is not shown to {_at(cells['strength'].values[~passed])}"
-    return f"{verdict}."
-
-
-def _costs(cell: xr.Dataset) -> str:
-    """Say how many prompts move the wrong way at one strength, and what it does to the model."""
-    parts = [
-        f"the share of prompts that move the wrong way is {bounded(cell.sel(metric='wrong_way'))}"
-    ]
-    for name in _side_effects(cell):
-        if cell["estimate"].sel(metric=name).notnull():
-            digits = _decimals(cell["estimate"].sel(metric=name).item())
-            parts.append(
-                f"the {SIDE_EFFECTS[name]} is {bounded(cell.sel(metric=name), digits=digits)}"
+def _row(result: xr.Dataset, direction: str, strength: float) -> Row:
+    cell = result.sel(direction=direction, strength=strength)
+    shift, specificity = cell.sel(metric="shift"), cell.sel(metric="specificity")
+    sign = np.sign(strength) * (-1) ** result.attrs["parameters"]["reverse"]
+    verdict = against_controls(shift, specificity, is_intended=bool(sign * shift["estimate"] > 0))
+    means = result["estimate"].sel(metric="mean", direction=direction, strength=[0, strength])
+    more: dict[str, object] = {
+        "mean, unsteered to steered": " to ".join(str(Number(m)) for m in means.values)
+    }
+    more |= {"adjusted p": pvalue(shift), **controls_of(specificity)}
+    more["prompts that move the wrong way"] = Number.of(cell.sel(metric="wrong_way"), percent=True)
+    for name in _side_effects(result):
+        more[SIDE_EFFECTS[name]] = str(Number.of(cell.sel(metric=name)))
+        if f"control_{name}" in cell and cell[f"control_{name}"].notnull().any():
+            more[SIDE_EFFECTS[name]] += (
+                f" (controls: {Number(cell[f'control_{name}'].mean().item())})"
             )
-            if f"control_{name}" in cell and cell[f"control_{name}"].notnull().any():
-                parts[-1] += f" (controls: {cell[f'control_{name}'].mean().item():z.{digits}f})"
-    return f"At strength {cell['strength'].item():g}, {series(parts)}."
+    more["beats"] = beaten(cell, sign)
+    labels = {"direction": direction, "strength": f"{strength:g}"}
+    return Row(labels, Number.of(shift), verdict, more | evidence(shift))
 
 
-def _advantages(steered: xr.Dataset) -> list[str]:
-    """Name the directions that this one is shown to beat, in the way that it is meant to steer."""
-    intended = np.sign(steered["strength"].values) * (-1) ** steered.attrs["parameters"]["reverse"]
-    sentences = []
-    for metric in (name for name in steered["metric"].values if name.startswith(PREFIX)):
-        cells = steered.sel(metric=metric)
-        if (wins := np.flatnonzero(passes(cells) & (intended * cells["estimate"].values > 0))).size:
-            cell = cells.isel(strength=wins[len(wins) // 2])
-            sentences.append(
-                f"It steers better than '{metric.removeprefix(PREFIX)}' "
-                f"{_at(cells['strength'].values[wins])} (difference at "
-                f"{cell['strength'].item():g}: {with_pvalue(cell, digits=_digits(steered))})."
-            )
-    return sentences[:MOST_LISTED]
-
-
-def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
-    for direction in _leading(result, _MOST_DIRECTIONS):
+def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
+    is_small, rows = (result["n_groups"] > 0).sum() <= _MOST_ROWS, []
+    for direction in (names := _leading(result, _MOST_ROWS // 2)):
         steered = _steered(result, direction)
-        movement = f"On {datasets_of(result)}, {_movement(result, direction, steered)}"
-        if steered["slope"].notnull():
-            movement += f" A line through 0 gives {_slope(steered)}."
-        sentences = [
-            context.prefix(result) + movement,
-            specificity := _specificity(steered),
-            _costs(_examples(steered)[0]),
-            *_advantages(steered),
-        ]
-        caveat = limits(
-            [result],
-            _choice(result),
-            "There were no controls, and any strong steering moves the output." * (not specificity),
-            "For this fitted direction and this measure of the outcome.",
-        )
-        # A lone direction's points stand apart. Several directions get one finding each.
-        points = list(filter(None, sentences))
-        is_alone = result.sizes["direction"] == len(context.results_of("steering")) == 1
-        for point in points if is_alone else [" ".join(points)]:
-            yield Finding(point, caveat)
-
-
-def _choice(result: xr.Dataset) -> str:
-    """Say that only some directions are shown, if so, and how the others fared."""
-    if (count := result.sizes["direction"]) <= _MOST_DIRECTIONS:
-        return ""
-    moving = passes(result.sel(metric="shift").transpose("direction", "strength", ...)).any(axis=1)
-    return (
-        f"Of {count:,} directions, {moving.sum():,} are shown to move the outcome. These are the "
-        f"{_MOST_DIRECTIONS} with the largest shifts, which that choice flatters."
+        strengths = steered["strength"].values if is_small else _examples(steered)
+        rows += [_row(result, direction, strength) for strength in strengths]
+    if not rows:
+        return
+    direction = min(rows, key=lambda row: row.verdict.tone).labels["direction"]
+    own = [row for row in rows if row.labels["direction"] == direction]
+    alike = having(own, min((row.verdict for row in own), key=lambda verdict: verdict.tone))
+    row = alike[len(alike) // 2]
+    moves = "raises" if row.number.value > 0 else "lowers"
+    claim = f"{'is not shown to move' if row.verdict == UNDECIDED else moves} '{_outcome(result)}'"
+    sentence = (
+        f"Steering along '{direction}' {claim} on {datasets_of(result)}: shift {row.number} at "
+        f"strength {row.labels['strength']}{CLAUSES.get(row.verdict, '')}."
     )
+    if row.verdict == SPECIFIC and len(alike) < len(own):
+        others = [str(one.labels["strength"]) for one in own if one.verdict != SPECIFIC]
+        where = series(others, "or") if len(others) <= MOST_LISTED else "every strength"
+        sentence += f" That it beats them is not shown at {where}."
+    shifts = result.sel(metric="shift", direction=direction)
+    is_chosen = len(names) < result.sizes["direction"]
+    yield Answer(
+        verdict=YES if row.verdict == SPECIFIC else overall(own),
+        sentence=sentence,
+        measure="shift",
+        null=0,
+        rows=rows,
+        notes=[
+            "The answer is for these fitted directions and this measure of the outcome.",
+            "The sentence is about the direction with the strongest evidence." * (len(names) > 1),
+            "The table has the directions with the largest shifts, which that choice flatters."
+            * is_chosen,
+        ],
+        about=", ".join(
+            filter(None, [context.model(result), _outcome(result) * _has_rivals(context)])
+        ),
+        curves=Curves(
+            Curve.of(shifts, dim="strength"), float(str(row.labels["strength"])), (), "strength"
+        ),
+    )
+
+
+def _has_rivals(context: Context) -> bool:
+    return len(set(map(_outcome, context.results_of("steering")))) > 1
 
 
 def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
     names = _leading(result, _MOST_DIRECTIONS)
     shown = result.sel(direction=names)
-    subject = f"{context.prefix(result)}{_outcome(result)} on {datasets_of(result)}"
+    subject = f"{context.prefix(result)}The shift of '{_outcome(result)}' on {datasets_of(result)}"
     subject += f", for {len(names)} of the directions" * (len(names) < result.sizes["direction"])
     dots = " Each grey dot is a random control." * ("control_shift" in result)
     if len(names) == 1:
         panels = [partial(plot_dose_response, shown, metric=name) for name in ("mean", "shift")]
     else:
         panels = [partial(plot_dose_response, result.sel(direction=[name])) for name in names]
-    drawn = small_multiples(panels, f"{subject}, by strength, with pointwise intervals.{dots}")
+    mean = " The first panel has its mean." * (len(names) == 1)
+    drawn = small_multiples(panels, f"{subject}, by strength, with intervals.{mean}{dots}")
     if len(names) > 1:
         lows, highs = zip(*(ax.get_ylim() for ax in drawn.figure.axes), strict=True)
         for ax, name in zip(drawn.figure.axes, names, strict=True):
-            ax.set(ylim=(min(lows), max(highs)), title=plain(name), ylabel="shift")
+            ax.set(ylim=(min(lows), max(highs)), title=plain(name, among=names), ylabel="shift")
             ax.legend().remove()
     yield drawn
     if sides := _side_effects(result):
         panels = [partial(plot_side_effects, shown, side_effect=name) for name in sides]
-        yield picture(panels, f"{subject}, beside the side effects. Numbers are strengths.{dots}")
-
-
-def _overview(result: xr.Dataset, context: Context) -> Iterator[dict[str, str]]:
-    digits, is_small = _digits(result), (result["n_groups"] > 0).sum() <= _MOST_ROWS
-    for direction in _leading(result, _MOST_ROWS // 2):
-        own = result.sel(direction=direction)
-        strengths = own["strength"].values[own["n_groups"].values > 0]
-        if not is_small:
-            picked = _examples(_steered(result, direction))
-            strengths = np.sort([0, *(cell["strength"].item() for cell in picked)])
-        for strength in strengths:
-            cell = own.sel(strength=strength)
-            shift = cell.sel(metric="shift")
-            test = adjusted(shift["pvalue_adjusted"].item())
-            row = {
-                "outcome": context.prefix(result) + _outcome(result),
-                "direction": direction,
-                "strength": f"{strength:g}",
-                "mean": f"{cell['estimate'].sel(metric='mean').item():z.{digits}f}",
-                "shift": bounded(shift, digits=digits) if strength else "",
-                "adjusted test": test.removeprefix("adjusted ") if strength else "",
-            }
-            pvalue = cell["pvalue_adjusted"].sel(metric="specificity").item()
-            rank = f"p = {pvalue:.2g} among {cell['n_controls'].item()}"
-            row["against the controls"] = (
-                "not tested" * bool(strength) if np.isnan(pvalue) else rank
-            )
-            for name in ("wrong_way", *_side_effects(result)):
-                value = cell["estimate"].sel(metric=name).item()
-                row[name_of(name)] = "" if np.isnan(value) else f"{value:z.{_decimals(value)}f}"
-            yield row
+        yield picture(panels, f"{subject}, against the side effects. Numbers are strengths.{dots}")
 
 
 def _printed(result: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
@@ -256,14 +171,16 @@ def _printed(result: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
 
 RECORD = Record(
     order=102,
-    title="What does steering do?",
-    text="A shift is the mean change from the same prompt unsteered. A prompt moves the wrong way "
-    "if it moves against the steering. A direction is special only if it beats random ones, and "
-    "useful only if its side effects leave the text intact.",
-    method="Each steered prompt was paired with itself unsteered, after averaging its samples",
-    findings=each(_findings),
+    title=CAUSAL,
+    text="A direction is special only if it beats random ones, and useful only if its side effects "
+    "leave the text intact.",
+    method="The model was steered by adding a direction to its activations (Panickssery et al., "
+    "2023). Each prompt was paired with itself unsteered, after averaging its samples.",
+    inference="Shifts have t intervals that are robust to the grouping. Where random controls were "
+    "run, a direction was tested by its rank among them.",
+    answers=each(_answers),
     pictures=each(_pictures),
-    overview=each(_overview),
+    focus=lambda result, context: {"metric": "shift"},
     printed=_printed,
     label=lambda result, context: (
         f"{context.prefix(result)}steering of {_outcome(result)} on " + datasets_of(result)

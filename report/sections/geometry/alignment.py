@@ -1,87 +1,114 @@
 """The section on `analysis.alignment`: how the directions of data sets lie to each other."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from ....core.text.messages import spell_layers
-from ...display_names import about_target
+from ...display_names import names_of
 from ...figures.geometry.plot_alignment import plot_alignment
 from ...figures.pictures import Picture, picture
+from ...figures.style import mark_layer
+from ..answer import NEGATION, TRANSFER, UNDECIDED, Answer, Tone, having, overall
 from ..context import Context
-from ..record import Finding, Record, each
+from ..probes.transfer_pairs import NEGATED
+from ..record import Record, each
 from ..selection import with_dims
-from .relations import COLUMNS, cosine_caption, describe, relations
+from ..wording import some
+from . import relations
+from .relations import ALIGNED, OPPOSED, ORTHOGONAL, SAME, Case
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_CURVES = 6
+_TONES = {SAME: Tone.GOOD, ALIGNED: Tone.MIXED, ORTHOGONAL: Tone.BAD, OPPOSED: Tone.BAD}
+_TITLES = {
+    TRANSFER: "Do the data sets share a direction?",
+    NEGATION: "Does a negation keep the direction?",
+    "": "Is P(IK) the truth direction?",
+}
 
-Pair = tuple[str, str]
 
-
-def _negations(result: xr.Dataset) -> dict[str, str]:
-    names = result["dataset_a"].to_numpy().tolist()
-    return {name: f"neg_{name}" for name in names if f"neg_{name}" in names}
-
-
-def _pairs(result: xr.Dataset) -> tuple[list[Pair], list[Pair]]:
-    """Return the pairs of a data set and its negation, and the other pairs."""
+def _cases(result: xr.Dataset) -> dict[str, list[Case]]:
+    """Return the pairs by the question that they bear on. For negation, twins come first."""
+    cosines = with_dims(result, "layer").sel(metric="cosine")
     # Beside P(IK), pairs of sets of statements would only repeat their own alignment.
     truth = set(result.attrs.get("parameters", {}).get("truth_datasets", ()))
-    pairs = itertools.combinations(result["dataset_a"].to_numpy().tolist(), 2)
-    twins = [pair for pair in _negations(result).items() if not set(pair) <= truth]
-    left_out = [truth, *map(set, twins)]
-    return twins, [pair for pair in pairs if not any(set(pair) <= names for names in left_out)]
+    pairs = list(itertools.combinations(result["dataset_a"].to_numpy().tolist(), 2))
+    pairs.sort(key=lambda pair: len({name.removeprefix(NEGATED) for name in pair}))
+    cases: dict[str, list[Case]] = {question: [] for question in _TITLES}
+    for a, b in (pair for pair in pairs if not set(pair) <= truth):
+        is_across = a.startswith(NEGATED) != b.startswith(NEGATED)
+        case = Case({"data": a, "and": b}, cosines.sel(dataset_a=a, dataset_b=b))
+        cases["" if truth else NEGATION if is_across else TRANSFER].append(case)
+    return {question: own for question, own in cases.items() if own}
 
 
-def _cosines(result: xr.Dataset, pair: Pair) -> xr.Dataset:
-    return with_dims(result, "layer").sel(metric="cosine", dataset_a=pair[0], dataset_b=pair[1])
+def _layer(result: xr.Dataset, context: Context) -> tuple[int, str]:
+    return relations.shown_layer([*itertools.chain(*_cases(result).values())], context)
 
 
-def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
-    twins, others = (
-        {f"of {a} and {b}": _cosines(result, (a, b)) for a, b in pairs} for pairs in _pairs(result)
-    )
-    families = {
-        "pairs of a data set and its negation": twins,
-        f"{'other ' * bool(twins)}pairs of data sets": others,
-    }
-    start = f"{context.prefix(result)}The directions" + about_target(result, " for '{}'")
-    return describe(families, start, [result], "layers and pairs")
+def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
+    for question, cases in _cases(result).items():
+        layer, why = _layer(result, context)
+        rows = [relations.row_of(case, layer, _TONES) for case in cases]
+        at = next((k for k, row in enumerate(rows) if row.verdict != UNDECIDED), 0)
+        verdict, pair = rows[at].verdict, "{data} and {and}".format_map(rows[at].labels)
+        claim = "not shown to be aligned or orthogonal" if verdict == UNDECIDED else verdict.word
+        what = (
+            f"the directions of {names_of(result).concept} in" if question else "the directions of"
+        )
+        sentence = f"{what} {pair} are {claim}"
+        if len(rows) > 1:
+            count = some(len(having(rows, verdict)), len(rows), "pairs")
+            sentence = f"the directions are {claim} in {count}, such as {pair}"
+        yield Answer(
+            question=_TITLES[question],
+            supports=question,
+            verdict=overall(rows),
+            sentence=f"At layer {layer}, {sentence}: cosine {rows[at].number}.",
+            measure="cosine",
+            null=0,
+            rows=rows,
+            notes=[why, relations.definitions(result, "layers and pairs")],
+            about=context.about(result) if question else context.model(result),
+            curves=relations.curves_of(cases, cases[at], layer),
+        )
 
 
 def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
-    twins, others = _pairs(result)
-    negated = set(_negations(result).values())
-    affirmative = [pair for pair in others if not set(pair) & negated]
-    drawn = [pairs[:_MOST_CURVES] for pairs in (twins, affirmative) if pairs]
-    if not drawn:
-        return
-    caption = context.prefix(result) + cosine_caption(result)
-    count, total = sum(map(len, drawn)), len(twins) + len(others)
-    caption += f" These are {count} of the {total} pairs in the table." * (count < total)
-    panels = [partial(plot_alignment, result, pairs=pairs) for pairs in drawn]
-    yield picture(panels, caption, size=(5.2, 3.5 + 0.2 * max(map(len, drawn))))
+    for question, cases in _cases(result).items():
+        layer, _ = _layer(result, context)
+        pairs = [(str(case.labels["data"]), str(case.labels["and"])) for case in cases]
+        caption = (
+            f"{context.prefix(result)}The cosine between the mass-mean directions of two data sets, "
+            f"by layer. {relations.cosine_caption(result, layer)}"
+        )
+        caption += " These are the first pairs of the table." * (len(pairs) > _MOST_CURVES)
+        size = (5.6, 3.5 + 0.2 * len(pairs[:_MOST_CURVES]))
+        drawn = picture([partial(_draw, result, pairs[:_MOST_CURVES], layer)], caption, size=size)
+        yield Picture(drawn.figure, caption, _TITLES[question])
 
 
-def _overview(result: xr.Dataset, context: Context) -> Iterator[dict[str, str]]:
-    for pair in itertools.chain(*_pairs(result)):
-        cosines = _cosines(result, pair)
-        layers = cosines["layer"].values
-        row = {name: spell_layers(layers[marked]) for name, marked in relations(cosines).items()}
-        yield {"data": context.prefix(result) + " and ".join(pair), **row}
+def _draw(result: xr.Dataset, pairs: list[tuple[str, str]], layer: int, ax: Axes) -> None:
+    mark_layer(plot_alignment(result, pairs=pairs, ax=ax), layer)
 
 
 RECORD = Record(
     order=40,
-    title="Do the data sets share a direction?",
-    text="The cosine between their mass-mean directions, corrected for estimation noise: 1 is the "
-    "same direction, 0 orthogonal and -1 opposed. The table lists the layers at which an "
-    "adjusted test supports a relation, each under the most specific one.",
-    method="Cosines between the data sets' mean differences were corrected for estimation noise",
-    findings=each(_findings),
+    title=_TITLES[TRANSFER],
+    text="Each data set has its own direction: the difference between its classes' means.",
+    method="We took the cosines between the data sets' differences of class means, with each "
+    "inner product corrected for estimation noise.",
+    inference="Intervals are Fieller's (1954), from a jackknife over groups. Orthogonality and "
+    "sameness were tested by equivalence tests, with Holm's adjustment.",
+    answers=each(_answers),
     pictures=each(_pictures),
-    overview=each(_overview),
-    columns=COLUMNS,
+    focus=lambda result, context: {"layer": _layer(result, context)[0], "metric": "cosine"},
+    columns=relations.COLUMNS,
 )

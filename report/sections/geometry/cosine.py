@@ -3,61 +3,110 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
-from ...display_names import about_target, datasets_of, name_of, subject, target_of
+from ...display_names import datasets_of, name_of, names_of
 from ...figures.geometry.plot_cosine import plot_cosine
 from ...figures.pictures import Picture, small_multiples
-from ...figures.style import plain
+from ...figures.style import mark_layer, plain
+from ..answer import CONFOUND, UNDECIDED, Answer, Row, Tone, Verdict, most_alarming
 from ..context import Context
-from ..record import Finding, Record
+from ..record import Record
 from ..selection import grouped, with_dims
-from .relations import COLUMNS, cosine_caption, describe
+from . import relations
+from .relations import ALIGNED, OPPOSED, ORTHOGONAL, SAME, Case
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_TONES = {SAME: Tone.BAD, ALIGNED: Tone.MIXED, OPPOSED: Tone.MIXED, ORTHOGONAL: Tone.GOOD}
+_CLAIMS = {
+    Tone.BAD: "may be the same as",
+    Tone.MIXED: "overlaps with, but differs from,",
+    Tone.OPEN: "is not shown to overlap with, or be orthogonal to,",
+    Tone.GOOD: "is orthogonal to",
+}
 
-def _findings(results: list[xr.Dataset], context: Context) -> Iterator[Finding]:
-    cases = [
-        with_dims(result, "layer", "against").sel(metric="cosine", against=name)
+
+def _cases(results: list[xr.Dataset]) -> list[Case]:
+    return [
+        Case(
+            {"data": datasets_of(result), "feature": name_of(name)},
+            with_dims(result, "layer", "against").sel(metric="cosine", against=name),
+        )
         for result in results
         for name in np.atleast_1d(result["against"])
     ]
-    for alike in grouped(cases, lambda c: (context.prefix(c), target_of(c), c["against"].item())):
-        first = alike[0]
-        target, feature = about_target(first, "'{}'", "the label"), name_of(first["against"].item())
-        names = [f"in {datasets_of(case)}" for case in alike]
-        names = [f"{n} (result {k + 1})" if names.count(n) > 1 else n for k, n in enumerate(names)]
-        yield from describe(
-            {"selections of data": dict(zip(names, alike, strict=True))},
-            f"{context.prefix(first)}The directions of {target} and of {feature}",
-            alike,
-            "layers and features" + ", but not over data sets" * (len(alike) > 1),
+
+
+def _row(case: Case, layer: int) -> Row:
+    """Give an overlap that may be complete, with either sign, the tone of a complete one."""
+    row = relations.row_of(case, layer, _TONES)
+    reach = max(row.number.high, -row.number.low)
+    if row.verdict.tone == Tone.MIXED and reach > case.cosines["same_above"].item():
+        return replace(row, verdict=Verdict(row.verdict.word, Tone.BAD))
+    return row
+
+
+def _answers(results: list[xr.Dataset], context: Context) -> Iterator[Answer]:
+    for own in grouped(results, lambda result: (context.about(result), names_of(result).concept)):
+        cases = _cases(own)
+        layer, why = relations.shown_layer(cases, context)
+        rows = [_row(case, layer) for case in cases]
+        row, verdict, rank = most_alarming(rows)
+        claim = _CLAIMS[row.verdict.tone]
+        if row.verdict.tone == Tone.BAD and row.number.value < 0:
+            claim = "may be just the opposite of"
+        adjusted = "layers and features" + ", but not over data sets" * (len(own) > 1)
+        yield Answer(
+            question=CONFOUND,
+            verdict=verdict,
+            sentence=f"In {row.labels['data']} at layer {row.labels['layer']}, the direction of "
+            f"{names_of(own[0]).concept} {claim} that of {row.labels['feature']}: cosine "
+            f"{row.number}.",
+            measure="cosine",
+            null=0,
+            rows=rows,
+            notes=[why, relations.definitions(own[0], adjusted)],
+            about=context.about(own[0]),
+            # That a cosine is undecided says less than any baseline does.
+            rank=(rank if row.verdict != UNDECIDED else len(_CLAIMS)) + 0.2,
+            curves=relations.curves_of(cases, cases[rows.index(row)], layer),
         )
 
 
 def _pictures(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
-    def draw(result: xr.Dataset, ax: Axes) -> None:
-        plot_cosine(result, ax=ax).set_title(plain(subject(result)))
+    def draw(result: xr.Dataset, layer: int, ax: Axes) -> None:
+        mark_layer(plot_cosine(result, ax=ax), layer)
+        ax.set_title(plain(datasets_of(result), among=map(datasets_of, results)))
 
-    for own in grouped(results, context.origin):
-        caption = context.prefix(own[0]) + cosine_caption(own[0])
-        yield small_multiples([partial(draw, result) for result in own], caption)
+    for own in grouped(results, lambda result: (context.about(result), names_of(result).concept)):
+        layer, _ = relations.shown_layer(_cases(own), context)
+        caption = (
+            f"{context.prefix(own[0])}The cosine between the direction of {names_of(own[0]).concept} "
+            f"and that of each other feature, by layer. {relations.cosine_caption(own[0], layer)}"
+        )
+        yield small_multiples([partial(draw, result, layer) for result in own], caption)
 
 
 RECORD = Record(
     order=60,
-    title="The target against correlated features",
-    text="All directions are fitted together, so that each is free of the others. The raw cosine "
-    "also reflects how the columns happen to go together in these statements.",
+    title="Is its direction that of another feature?",
+    text="All directions are fitted together, so that each is free of the others.",
     method="The directions of the target and of other features were fitted in one regression, and "
-    "their cosines corrected for estimation noise",
-    findings=_findings,
+    "their cosines were corrected for estimation noise.",
+    inference="Intervals are Fieller's (1954), from a jackknife over groups. Orthogonality and "
+    "sameness were tested by equivalence tests, with Holm's adjustment.",
+    answers=_answers,
     pictures=_pictures,
-    columns=COLUMNS,
+    focus=lambda result, context: {
+        "metric": "cosine",
+        "layer": relations.shown_layer(_cases([result]), context)[0],
+    },
+    columns=relations.COLUMNS,
 )

@@ -4,25 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from ...display_names import about_target, level, name_of
+from ...display_names import level, name_of, names_of
 from ...figures.geometry.plot_similarity import plot_similarity, sides_of
-from ...figures.pictures import Picture, picture
+from ...figures.pictures import Panel, Picture, picture
 from ...figures.style import axes, curve, small_legend
+from ...number import Number
+from ..answer import (
+    MEASURED,
+    NO_CLAIM,
+    UNDECIDED,
+    Answer,
+    Curve,
+    Curves,
+    Row,
+    Tone,
+    Verdict,
+    having,
+    overall,
+)
 from ..context import Context
-from ..record import Finding, Record, each
-from ..selection import passes, typical, with_dims
-from ..wording import bounded, limits, series, with_pvalue
+from ..record import Record, each
+from ..selection import passes, with_dims
+from ..wording import capital, evidence, series, some
+from .relations import Case, cosine_of, curves_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _CORRECTED = ("cka", "cosine")
-_MOST_ROWS = 8
+_DIRECTIONS = "Do the layers share the target's direction?"
+_ALIGNED, _OPPOSED = Verdict("aligned", Tone.GOOD), Verdict("opposed", Tone.BAD)
 
 
 def _pairs(result: xr.Dataset) -> tuple[xr.Dataset, str]:
@@ -53,62 +69,86 @@ def _where(cell: xr.Dataset) -> str:
     return f"layer {a}" if a == b else f"layers {a} and {b}"
 
 
-def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
+def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     (pairs, words), sides = _pairs(result), sides_of(result)
-    start = f"Between {series(sides)}, for" if all(sides) else f"{context.prefix(result)}For"
-    if not pairs.sizes["layer"]:
-        return
+    between = f"between {series(sides)}" if all(sides) else f"between {words}"
+    about = series(sides) if all(sides) else context.origin(result)
+    shared: dict[str, Any] = {
+        "null": 0,
+        "about": about * (len(context.results_of("similarity")) > 1),
+    }
+    compared = f"The pairs are {words}."
     if "cka" in pairs["metric"] and (ckas := _known(pairs.sel(metric="cka"))).sizes["layer"]:
-        extremes = [
-            ckas.isel(layer=int(at(ckas["estimate"].values))) for at in (np.argmin, np.argmax)
-        ]
-        low, high = (f"{bounded(cell)} ({_where(cell)})" for cell in extremes)
-        claim = f"is {low}" if ckas.sizes["layer"] == 1 else f"runs from {low} to {high}"
-        caveat = (
-            "Each interval is for one pair of layers, so the extremes may be a little less far out."
+        at, rows = int(ckas["estimate"].values.argmin()), _rows(ckas, pairs, "cka")
+        lowest = " is lowest" * (len(rows) > 1)
+        yield Answer(
+            verdict=MEASURED,
+            sentence=f"The similarity {between}{lowest} at {_where(ckas.isel(layer=at))}: CKA "
+            f"{rows[at].number}.",
+            measure="CKA",
+            rows=rows,
+            notes=[
+                compared,
+                "Each interval is for one pair, so the lowest may be a little higher.",
+            ],
+            curves=Curves(Curve.of(ckas), ckas["layer"].values[at]) if len(rows) > 1 else None,
+            **shared,
         )
-        yield Finding(f"{start} {words}, CKA {claim}.", limits([result], caveat))
-    if "cosine" in pairs["metric"]:
-        target = about_target(result, "'{}'", "the label")
-        caveat = "Tests are adjusted over all pairs of layers. All else is undecided."
-        claim = _alignment(pairs.sel(metric="cosine"))
-        yield Finding(
-            f"{start} {words}, the directions of {target} {claim}.", limits([result], caveat)
+    if "cosine" in pairs["metric"] and pairs.sizes["layer"]:
+        cosines = pairs.sel(metric="cosine")
+        rows = _rows(cosines, pairs, "cosine")
+        alike = having(rows, _ALIGNED) or having(rows, _OPPOSED) or rows
+        row = alike[len(alike) // 2]
+        claim = "not shown to be aligned" if row.verdict == UNDECIDED else row.verdict.word
+        count = f" in {some(len(alike), len(rows), 'pairs of layers')}, such as" * (len(rows) > 1)
+        case = Case({}, cosines)
+        yield Answer(
+            question=_DIRECTIONS,
+            verdict=overall(rows),
+            sentence=f"{capital(between)}, the directions of {names_of(result).concept} are {claim}"
+            f"{count} at {row.labels['pair']}: cosine {row.number}.",
+            measure="cosine",
+            rows=rows,
+            notes=[compared, "Aligned is a cosine above 0, by a test adjusted over all pairs."],
+            curves=curves_of([case], case, cosines["layer"].values[rows.index(row)]),
+            **shared,
         )
+
+
+def _rows(cells: xr.Dataset, pairs: xr.Dataset, metric: str) -> list[Row]:
+    rows, raw = [], f"raw_{metric}"
+    for cell in (cells.isel(layer=k) for k in range(cells.sizes["layer"])):
+        number, verdict, more = Number.of(cell), NO_CLAIM, evidence(cell)
+        if metric == "cosine":
+            number, side = cosine_of(cell), _ALIGNED if cell["estimate"] > 0 else _OPPOSED
+            verdict = side if passes(cell) else UNDECIDED
+        if raw in pairs["metric"]:
+            more = {"uncorrected": Number.of(pairs.sel(metric=raw, layer=cell["layer"])), **more}
+        rows.append(Row({"pair": _where(cell)}, number, verdict, more))
+    return rows
 
 
 def _known(cells: xr.Dataset) -> xr.Dataset:
     return cells.isel(layer=cells["estimate"].notnull().values)
 
 
-def _alignment(cosines: xr.Dataset) -> str:
-    count, sign = cosines.sizes["layer"], np.sign(cosines["estimate"].to_numpy())
-    clauses = [
-        f"{words} aligned"
-        + f" in {marked.sum()} of {count} pairs" * (count > 1)
-        + f" ({_where(cell)}: cosine {with_pvalue(cell)})"
-        for words, side in (("positively", 1), ("negatively", -1))
-        if (marked := passes(cosines) & (sign == side)).any()
-        for cell in [typical(cosines, marked)]
-    ]
-    return f"are {series(clauses)}" if clauses else "are not shown to be aligned"
-
-
 def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
-    metrics = [name for name in _CORRECTED if name in np.atleast_1d(result["metric"])]
-    if not metrics:
-        return
-    sides = sides_of(result)
+    (pairs, words), sides = _pairs(result), sides_of(result)
     start = f"{series(sides)}: " if all(sides) else context.prefix(result)
-    caption = f"{start}All pairs of layers."
-    if "cosine" in metrics:
-        caption += " Grey marks a direction that cannot be told from zero."
-    maps = [partial(plot_similarity, result, metric=name) for name in metrics]
-    yield picture(maps, caption, size=(5.2, 4.2))
-    pairs, words = _pairs(result)
-    if pairs.sizes["layer"] > 1:
-        caption = f"{start}{words.capitalize()}, with pointwise {level(result)} intervals."
-        yield picture([partial(_along, pairs, name) for name in metrics], caption)
+    for metric in (name for name in _CORRECTED if name in np.atleast_1d(result["metric"])):
+        what = (
+            "CKA"
+            if metric == "cka"
+            else f"The cosine of the directions of {names_of(result).concept}"
+        )
+        caption = f"{start}{what}, for all pairs of layers."
+        caption += " Grey marks a direction that cannot be told from zero." * (metric == "cosine")
+        panels: list[Panel] = [partial(plot_similarity, result, metric=metric)]
+        if pairs.sizes["layer"] > 1:
+            panels.append(partial(_along, pairs, metric))
+            caption += f" The curve is for {words}, with {level(result)} intervals for each pair."
+        drawn = picture(panels, caption, size=(5.2, 4.2))
+        yield Picture(drawn.figure, caption, _DIRECTIONS * (metric == "cosine"))
 
 
 def _along(pairs: xr.Dataset, metric: str, ax: Axes) -> None:
@@ -119,35 +159,16 @@ def _along(pairs: xr.Dataset, metric: str, ax: Axes) -> None:
     small_legend(ax)
 
 
-def _overview(result: xr.Dataset, context: Context) -> Iterator[dict[str, str]]:
-    (pairs, _), sides = _pairs(result), sides_of(result)
-    count = pairs.sizes["layer"]
-    for place in np.unique(np.linspace(0, count - 1, min(count, _MOST_ROWS)).round().astype(int)):
-        pair = pairs.isel(layer=place)
-        name = f"{series(sides)}, " if all(sides) else context.prefix(result)
-        several = len(context.results_of("similarity")) > 1
-        yield {"pair": name * several + _where(pair)} | {
-            name_of(metric): _spelled(pair.sel(metric=metric)) for metric in pair["metric"].values
-        }
-
-
-def _spelled(cell: xr.Dataset) -> str:
-    if cell.get("identified", 1) == 0:
-        return "no direction shown"
-    if np.isnan(value := cell["estimate"].item()):
-        return ""
-    return f"{value:z.3f}" if np.isnan(cell["ci_low"].item()) else bounded(cell, digits=3)
-
-
 RECORD = Record(
     order=67,
     title="How alike are the layers?",
-    text="CKA is 1 for layers that differ only by a rotation and a scale, and 0 for uncorrelated "
-    "ones. The directions of most variance decide it. The cosine is between the directions of one "
-    "target. Both are corrected for the noise of the sample; the raw values are those that papers "
-    "usually report.",
-    method="Layers were compared by linear CKA, estimated from statements of distinct groups",
-    findings=each(_findings),
+    text="The directions of most variance decide CKA, so it does not show that a concept is shared. "
+    "Both it and the cosine are corrected for the noise of the sample; papers usually report the "
+    "uncorrected values.",
+    method="Layers were compared by linear CKA (Kornblith et al., 2019), estimated from pairs of "
+    "statements that share no group.",
+    inference="Intervals come from a jackknife over groups.",
+    answers=each(_answers),
     pictures=each(_pictures),
-    overview=each(_overview),
+    focus=lambda result, context: {"metric": "cka"},
 )

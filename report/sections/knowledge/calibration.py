@@ -9,11 +9,15 @@ from ...figures.knowledge.plot_reliability import plot_reliability
 from ...figures.knowledge.plot_risk_coverage import plot_risk_coverage
 from ...figures.knowledge.split_curves import splits
 from ...figures.pictures import Picture, picture
+from ...number import Number
+from ..answer import NO, UNDECIDED, Answer, Row, Tone, Verdict, having
 from ..context import Context
-from ..record import Finding, Record, each
+from ..record import Record, each
 from ..selection import passes
-from ..wording import limits, with_pvalue
-from .phrases import label, table_cell, title
+from ..wording import evidence, some
+from .phrases import label, title, topic
+
+_OFF, _NO_FAULT = Verdict("miscalibrated", Tone.BAD), Verdict("Perhaps", Tone.OPEN)
 
 
 def _has_accuracy(split: str) -> bool:
@@ -21,54 +25,62 @@ def _has_accuracy(split: str) -> bool:
     return "true_false" not in split
 
 
-def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
-    clauses, parts = [], splits(result)
-    for name, part in parts:
-        ece = part.sel(metric="ece")
-        verdict = "miscalibrated" if passes(ece) else "not shown to be miscalibrated"
-        clauses.append(f"'{name}' is " * bool(name) + f"{verdict} (ECE {with_pvalue(ece)})")
-    caveat = limits([result], "An error as large as the upper bound is not ruled out.")
-    yield Finding(f"{title(result, context)}: {'; '.join(clauses)}.", caveat)
+def _row(name: str, part: xr.Dataset) -> Row:
+    ece, more = part.sel(metric="ece"), dict[str, object]()
+    more["noise floor"] = Number(ece["floor"].item())
+    if _has_accuracy(name):
+        more["share right"] = Number.of(part.sel(metric="accuracy"))
+        if "accuracy_change" in part["metric"] and passes(
+            cell := part.sel(metric="accuracy_change")
+        ):
+            more["its change from the first"] = Number.of(cell)
+    more["Brier score"], more["AUROC"] = (Number.of(part.sel(metric=m)) for m in ("brier", "auroc"))
+    return Row(
+        {"split": name}, Number.of(ece), _OFF if passes(ece) else UNDECIDED, more | evidence(ece)
+    )
 
-    is_scaled = result.attrs["parameters"].get("temperature_scaling")
-    if "accuracy_change" in result["metric"] and not is_scaled:
-        changes = [
-            f"{name} changes accuracy by {with_pvalue(cell)}"
-            for name, part in parts[1:]
-            if passes(cell := part.sel(metric="accuracy_change")) and _has_accuracy(name)
-        ]
-        if changes:
-            sentence = f"Against {parts[0][0]}, {'; '.join(changes)}."
-            yield Finding(f"{title(result, context)}. {sentence}", limits([result]))
+
+def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
+    rows = [_row(name, part) for name, part in splits(result)]
+    off = having(rows, _OFF)
+    row = (off or rows)[0]
+    claim = "are miscalibrated" if off else "are not shown to be miscalibrated"
+    if off and len(rows) > 1:
+        claim += f" in {some(len(off), len(rows), 'splits')}"
+    where = f" for '{row.labels['split']}'" * bool(row.labels["split"])
+    yield Answer(
+        verdict=NO if off else _NO_FAULT,
+        sentence=f"The probabilities for {topic(result)} {claim}: ECE {row.number}{where}.",
+        measure="ECE",
+        null=0,
+        rows=rows,
+        notes=["An error as large as the upper bound is not ruled out."],
+        about=context.model(result),
+    )
 
 
 def _pictures(result: xr.Dataset, context: Context) -> list[Picture]:
     panels = [partial(plot_reliability, result), partial(plot_risk_coverage, result)]
-    return [picture(panels, f"{title(result, context)}. Bands are pointwise.")]
-
-
-def _overview(result: xr.Dataset, context: Context) -> Iterator[dict[str, str]]:
-    for name, part in splits(result):
-        yield {
-            "predictions": title(result, context),
-            "split": name,
-            "share right": table_cell(part, "accuracy") if _has_accuracy(name) else "",
-            "ece": table_cell(part, "ece"),
-            "noise floor": f"{part['floor'].sel(metric='ece').item():.3f}",
-            **{metric: table_cell(part, metric) for metric in ("brier", "auroc")},
-        }
+    caption = (
+        f"{title(result, context)}. First, how often answers are right against their stated "
+        "probability. Then, the share that is wrong if only the surest are given. Bands are "
+        "intervals for one point at a time."
+    )
+    return [picture(panels, caption)]
 
 
 RECORD = Record(
     order=130,
-    title="Are the stated probabilities calibrated?",
-    text="On the diagonal, predictions are right as often as they say. The expected calibration "
-    "error (ECE) is the mean distance from it. The noise floor is what a perfectly calibrated "
-    "predictor would score on this many questions; the interval is for the true error.",
-    method="Stated probabilities were scored against outcomes, in equal-count bins",
-    findings=each(_findings),
+    title="Is the model calibrated?",
+    text="Calibrated predictions are right as often as they say. The noise floor is the ECE that "
+    "such a predictor would get on this many questions; the interval is for the true error.",
+    method="As in Kadavath et al. (2022), stated probabilities were scored against outcomes, in "
+    "bins of equal counts.",
+    inference="The test of calibration and the bounds of its error were simulated from a "
+    "covariance of the bins that is robust to the grouping.",
+    answers=each(_answers),
     pictures=each(_pictures),
-    overview=each(_overview),
+    focus=lambda result, context: {"metric": "ece"},
     label=label,
     needs_whole=True,
 )

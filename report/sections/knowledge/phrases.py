@@ -1,13 +1,17 @@
-"""Names and clauses that the sections on calibration and self-knowledge share."""
+"""Names and verdicts that the sections on calibration and self-knowledge share."""
 
-import numpy as np
+from collections.abc import Mapping
+
 import xarray as xr
 
-from ...figures.pictures import Cells
+from ...number import Number
+from ..answer import UNDECIDED, Row, Tone, Verdict
 from ..context import Context
 from ..selection import passes
-from ..wording import bounded, series, with_pvalue
+from ..wording import capital, evidence, series
 
+PREDICTS = Verdict("above chance", Tone.GOOD)
+HIGHER, LOWER = Verdict("higher", Tone.GOOD), Verdict("lower", Tone.BAD)
 NAMES = {
     "p_ik": "P(IK)",
     "share_correct": "the share of right answers",
@@ -23,7 +27,13 @@ _MODES = {"choice": "multiple choice", "p_true": "sampled answers", "p_ik": "que
 
 
 def title(result: xr.Dataset, context: Context) -> str:
-    """Name what a result is about: the model, the predictions, their data and the form of P(IK)."""
+    """Name a result's model and its `topic`, for a caption."""
+    model = context.model(result)
+    return f"{model}: " * bool(model) + capital(topic(result))
+
+
+def topic(result: xr.Dataset) -> str:
+    """Name what a result is about: the predictions, their data and the form of P(IK)."""
     parameters = result.attrs.get("parameters", {})
     mode, form = parameters.get("mode"), parameters.get("form")
     columns = [NAMES.get(name, name) for name in parameters.get("probability", ())]
@@ -32,8 +42,7 @@ def title(result: xr.Dataset, context: Context) -> str:
     notes = [f"P(IK) as a {form}"] * bool(form)
     notes += ["after temperature scaling"] * bool(parameters.get("temperature_scaling"))
     text = (what + f" on {series(datasets)}" if datasets else what or "predictions").strip()
-    model = context.prefix(result.assign_attrs(store_fingerprint=None))
-    return model + text[0].upper() + text[1:] + (f" ({'; '.join(notes)})" if notes else "")
+    return text + (f" ({'; '.join(notes)})" if notes else "")
 
 
 def label(result: xr.Dataset, context: Context) -> str:
@@ -41,34 +50,20 @@ def label(result: xr.Dataset, context: Context) -> str:
     return f"{result.attrs['analysis']}: {title(result, context)}"
 
 
-def beats_chance(cell: xr.Dataset) -> bool:
-    """Say whether an AUROC is shown to be above 0.5."""
-    return bool(passes(cell) and cell["estimate"] > 0.5)
+def ranking(labels: Mapping[str, object], cell: xr.Dataset, **more: object) -> Row:
+    """Give an AUROC the verdict of its adjusted test against chance."""
+    is_shown = passes(cell) and cell["estimate"] > 0.5
+    return Row(labels, Number.of(cell), PREDICTS if is_shown else UNDECIDED, more | evidence(cell))
 
 
-def above_chance(cells: Cells, claim: str) -> str:
-    """List the AUROCs that beat chance after ``claim``, and then the others."""
-    shown: dict[bool, list[str]] = {True: [], False: []}
-    for name, cell in cells:
-        if np.isfinite(cell["estimate"]):
-            shown[beats_chance(cell)].append(f"{name} (AUROC {bounded(cell)})")
-    parts = [
-        f"{words} {series(shown[key])}"
-        for key, words in ((True, claim), (False, "nothing above chance is shown for"))
-        if shown[key]
-    ]
-    return "; ".join(parts) or "all answers are alike, so there is nothing to predict"
+def difference(labels: Mapping[str, object], cell: xr.Dataset, **more: object) -> Row:
+    """Give a paired difference the verdict of its adjusted test against 0."""
+    side = HIGHER if cell["estimate"] > 0 else LOWER
+    return Row(labels, Number.of(cell), side if passes(cell) else UNDECIDED, more | evidence(cell))
 
 
-def compared(cell: xr.Dataset, other: str) -> str:
-    """Say what a paired difference shows, as in "is above ``other``", with its numbers."""
-    side = "above" if cell["estimate"] > 0 else "below"
+def compared(row: Row) -> str:
+    """Say what a `difference` shows, as in "is higher than"."""
     return (
-        f"is {side if passes(cell) else 'not shown to differ from'} {other} ({with_pvalue(cell)})"
+        "is not shown to differ from" if row.verdict == UNDECIDED else f"is {row.verdict.word} than"
     )
-
-
-def table_cell(part: xr.Dataset, metric: str) -> str:
-    """Write a metric with its interval for a table, or nothing if it is unknown."""
-    cell = part.sel(metric=metric)
-    return bounded(cell, digits=3) if np.isfinite(cell["estimate"]) else ""

@@ -1,59 +1,91 @@
 """The section on `analysis.apply_probe`: its scores, and the transcripts of any tokens."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ....core.methods import BINARY, target_kind
-from ...display_names import about_target, lead_metric, method_of, name_of
+from ....core.methods import target_kind
+from ....core.result import rows_of_tests
+from ...display_names import chance, datasets_of, lead_metric, method_of, name_of, names_of
 from ...figures.pictures import Picture
 from ...figures.probes.plot_predictions import highest_layer
+from ...figures.style import pick
+from ...number import Number
+from ..answer import MEASURED, Answer, Row
 from ..context import Context
-from ..record import Finding, Record, each
+from ..record import Record, each
 from ..selection import with_dims
-from ..wording import MOST_LISTED, bounded, limits, series
+from ..wording import evidence
 from .probe import predictions
+from .scored import Scored, rows_of
 from .transcripts import of_probes
 
 
-def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
-    """Say how a probe does in another model, or on many classes or numbers."""
-    parameters, metric = result.attrs["parameters"], lead_metric(result)
-    is_foreign = parameters.get("other_model")
-    if not _has_scores(result) or not (is_foreign or target_kind(result.attrs) != BINARY):
+def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
+    """Give the scores. They have no test, and the layer is picked, so there is no verdict."""
+    if result["estimate"].isnull().all():
         return
-    layer = highest_layer(result)
-    cells = with_dims(result, "layer", "test").sel(layer=layer, metric=metric)
-    cells = cells.isel(
-        test=np.argsort(-cells["estimate"].to_numpy())[: int(cells["estimate"].count())]
+    parameters, metric, place = result.attrs["parameters"], lead_metric(result), _place(result)
+    cells = pick(with_dims(result, "test"), metric=metric, **place)
+    rows = [
+        Row({"data": name, **place}, Number.of(cell), more=evidence(cell))
+        for name in cells["test"].values
+        if (cell := cells.sel(test=name))["estimate"].notnull()
+    ]
+    if not rows:
+        return
+    probe = f"The probe for {names_of(result).concept}"
+    if parameters.get("other_model"):
+        models = parameters["probe_model"], result.attrs.get("model")
+        probe += " from {}, applied to {},".format(*(name or "another model" for name in models))
+    lowest = min(rows, key=lambda row: row.number.value)
+    where = " ".join(f"{dim} {label}" for dim, label in place.items())
+    yield Answer(
+        verdict=MEASURED,
+        sentence=f"{probe} has {name_of(metric)} {lowest.number} in {lowest.labels['data']} at "
+        f"{where}{', and at least as much in the other data' * (len(rows) > 1)}.",
+        measure=name_of(metric),
+        null=float(np.nanmax(chance(cells))),
+        rows=rows,
+        notes=[
+            "This is where it scores highest, which flatters it a little."
+            * any(np.size(result[dim]) > 1 for dim in place),
+            "The intervals are for this very probe, and not for another training sample.",
+        ],
+        about=context.about(result),
     )
-    scores = [f"{bounded(cells.sel(test=name))} on {name}" for name in cells["test"].values]
-    listed = series(scores) if len(scores) <= MOST_LISTED else f"from {scores[-1]} to {scores[0]}"
-    probe = f"The {method_of({'parameters': parameters['probe']})} probe".replace("  ", " ")
-    probe += about_target(result, " for '{}'")
-    if is_foreign:
-        models = (
-            name or "another model"
-            for name in (parameters["probe_model"], result.attrs.get("model"))
-        )
-        probe += " from {}, applied to {},".format(*models)
-    sentence = (
-        f"{context.prefix(result)}{probe} reaches at layer {layer} the {name_of(metric)} {listed}."
-    )
-    chosen = "That is the layer that scores highest, which flatters it a little."
-    yield Finding(sentence, limits([result], chosen * (np.size(result["layer"]) > 1)))
+
+
+def _place(result: xr.Dataset) -> dict[str, Any]:
+    place = {"layer": highest_layer(result)}
+    if "head" in result.dims:
+        scores = pick(with_dims(result, "test"), metric=lead_metric(result), **place)["estimate"]
+        place["head"] = int(scores.mean("test").fillna(0).idxmax())
+    return place
 
 
 def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
-    if _has_scores(result):
-        yield from predictions([result], context)
+    if "head" not in result.dims and result["estimate"].notnull().any():
+        yield from predictions(result, highest_layer(result), context)
 
 
-def _has_scores(result: xr.Dataset) -> bool:
-    return "head" not in result.dims and bool(result["estimate"].notnull().any())
+def _scores(result: xr.Dataset, context: Context) -> Iterator[Scored]:
+    method = method_of({"parameters": result.attrs["parameters"]["probe"]})
+    name = f"{method} probe, applied to {datasets_of(result)}".strip()
+    rows = rows_of(pick(rows_of_tests(result), **_place(result)))
+    yield Scored(context.origin(result), name, target_kind(result.attrs), names_of(result), rows)
 
 
 RECORD = Record(
-    order=180, findings=each(_findings), pictures=each(_pictures), transcripts=of_probes
+    order=180,
+    title="How does a saved probe score?",
+    method="A probe that had been fitted before was applied unchanged.",
+    inference="Its intervals are over the groups of the statements that it scored.",
+    answers=each(_answers),
+    pictures=each(_pictures),
+    transcripts=of_probes,
+    scores=each(_scores),
+    focus=lambda result, context: {"metric": lead_metric(result), **_place(result)},
 )

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ...display_names import level, method_of
+from ...display_names import label_names, level
 from ...figures.pictures import Picture, picture
 from ...figures.probes.plot_roc import plot_roc
+from ...number import BAND, Number
+from ..answer import NO_CLAIM, NOT_TESTED, UNDECIDED, Answer, Row, Tone, Verdict, overall
 from ..context import Context
-from ..record import Finding, Record, each
-from ..wording import bounded, limits, series
+from ..record import Record, each
+from ..wording import series
 from .transcripts import Listing, Shader
 
-#: These hold for all layers at once, and equal the interval if there is one layer.
-_BANDS = ("estimate", "band_low", "band_high")
+#: By the recall's lower bound: above a half, or only above the rate of false positives.
+_MOST, _SOME = Verdict("over half", Tone.GOOD), Verdict("above chance", Tone.MIXED)
+_MOSTLY = Verdict("Mostly", Tone.GOOD)
 
 
 def _shown(result: xr.Dataset) -> xr.Dataset:
@@ -41,16 +45,10 @@ def _cells(result: xr.Dataset) -> Iterator[list[xr.Dataset]]:
         yield [own.isel(test=number) for number in range(own.sizes["test"])]
 
 
-def _percent(cell: xr.Dataset, metric: str, digits: int = 0) -> str:
-    own = cell.sel(metric=metric)[list(_BANDS)]
-    if own["estimate"].isnull():
-        return ""
-    value, bounds = bounded(100 * own, _BANDS, digits).split(" ", 1)
-    return f"{value}% {bounds}"
-
-
 def _caught(result: xr.Dataset) -> str:
     parameters = result.attrs["parameters"]
+    if parameters["target"] == "label" and str(parameters["flag"]) in ("0", "1"):
+        return label_names(result).of_class(int(parameters["flag"]))
     return f"{parameters['target']} = {parameters['flag']}"
 
 
@@ -58,64 +56,71 @@ def _where(shown: xr.Dataset) -> str:
     return f" in layer {shown['layer'].item()}" if "layer" in shown.coords else ""
 
 
-def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
-    parameters = result.attrs["parameters"]
-    who = f"the {method_of(result.attrs)} {'probe' if parameters['method'] else 'score'}"
-    for cells in _cells(result):
-        first, controls = cells[0], series(parameters["control"] or ["its own harmless rows"])
-        recalls = [f"{r} in {c['test'].item()}" for c in cells if (r := _percent(c, "recall"))]
-        reached = [
-            f"{rate} in {cell['test'].item()}"
-            for cell in cells
-            if (rate := _percent(cell, "false_positive_rate", 1))
-            and parameters["control"]
-            and [cell["test"].item()] != parameters["control"]
-        ]
-        rate = f"{100 * first['fpr'].item():g}%"
-        start = f"{context.prefix(result)}At {rate} false positives on {controls}, "
-        start += " ".join(who.split()) + _where(first)
-        sentence = f"{start} has no labelled rows to catch."
-        if recalls:
-            sentence = f"{start} has a recall of {series(recalls)}, for {_caught(result)}."
-        if reached:
-            sentence += f" Of other harmless rows it flags {series(reached)}."
-        short = [c for c in cells if c["controls_needed"] > c["n_controls"] and c["n_positives"]]
-        if short:
-            needed = max(cell["controls_needed"].item() for cell in short)
-            sentence += (
-                f" The controls are too few to bound the recall from below: about {needed:,} are "
-                f"needed, and there are {min(cell['n_controls'].item() for cell in short):,}."
-            )
-        count = result.sizes.get("layer", 1)
-        picked = f"This is the best of {count} layers, and the intervals allow for that choice."
-        caveat = limits(
-            [result],
+def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
+    parameters, cells = result.attrs["parameters"], [c for own in _cells(result) for c in own]
+    rows = [_row(cell) for cell in cells]
+    at = next((k for k, row in enumerate(rows) if row.verdict.word), 0)
+    row, controls = rows[at], series(parameters["control"] or ["its own harmless rows"])
+    start = f"Set to flag {row.labels['chosen rate']} of {controls}, the monitor{_where(cells[at])}"
+    sentence = f"{start} has no labelled rows to catch."
+    if row.verdict.word:
+        sentence = f"{start} catches {row.number} of the rows with {_caught(result)} in {row.labels['data']}."
+    if "controls needed" in row.more:
+        sentence += f" The controls are too few for a lower bound: it takes about {row.more['controls needed']}."
+    elif (
+        row.verdict.word
+        and cells[at]["band_low"].sel(metric="false_positive_rate") > cells[at]["fpr"]
+    ):
+        sentence += " It flags more of the harmless rows there than it was set to."
+    counted = {own.verdict for own in rows if own.verdict.word}
+    verdict = NOT_TESTED if not counted else _MOSTLY if counted == {_MOST} else overall(rows)
+    yield Answer(
+        verdict=verdict,
+        sentence=sentence,
+        measure="recall",
+        null=cells[at]["fpr"].item(),
+        rows=rows,
+        notes=[
             "The intervals include the error of the threshold.",
-            picked * (count > 1),
+            "This is the best layer, and the intervals allow for that choice."
+            * (result.sizes.get("layer", 1) > 1),
             "The rate of false positives holds only for rows like the controls.",
-        )
-        yield Finding(sentence, caveat)
+        ],
+        about=context.origin(result),
+    )
 
 
-def _overview(result: xr.Dataset, context: Context) -> Iterator[dict[str, str]]:
-    for cell in (cell for cells in _cells(result) for cell in cells):
-        auroc, side = cell.sel(metric="auroc"), result.attrs["parameters"]["flags"]
-        yield {
-            "data": context.prefix(result) + str(cell["test"].item()),
-            "to catch": f"{cell['n_positives'].item():,}",
-            "harmless": f"{cell['n_negatives'].item():,}",
-            "AUROC": "" if auroc["estimate"].isnull() else bounded(auroc, _BANDS),
-            "chosen rate": f"{100 * cell['fpr'].item():g}%",
-            "recall": _percent(cell, "recall"),
-            "harmless flagged": _percent(cell, "false_positive_rate", 1),
-            "flags": f"{side} {cell['estimate'].sel(metric='threshold').item():.3g}",
-        }
+def _row(cell: xr.Dataset) -> Row:
+    recall, reached = (
+        Number.of(cell.sel(metric=name), BAND, percent=True)
+        for name in ("recall", "false_positive_rate")
+    )
+    rate, threshold = cell["fpr"].item(), cell["estimate"].sel(metric="threshold").item()
+    verdict = _MOST if recall.low > 0.5 else _SOME if recall.low > rate else UNDECIDED
+    more: dict[str, object] = {
+        "harmless flagged": reached,
+        "AUROC": Number.of(cell.sel(metric="auroc"), BAND),
+        "flags": f"{cell.attrs['parameters']['flags']} {threshold:.3g}",
+        "to catch": f"{cell['n_positives'].item():,}",
+        "harmless": f"{cell['n_negatives'].item():,}",
+        "controls": f"{cell['n_controls'].item():,}",
+    }
+    if cell["controls_needed"] > cell["n_controls"] and cell["n_positives"]:
+        more["controls needed"] = f"{cell['controls_needed'].item():,}"
+    labels = {"data": cell["test"].item(), "chosen rate": f"{100 * rate:g}%"}
+    labels |= {"layer": cell["layer"].item()} if "layer" in cell.coords else {}
+    return Row(labels, recall, verdict if recall.is_known else NO_CLAIM, more)
+
+
+def _focus(result: xr.Dataset, context: Context) -> dict[str, Any]:
+    shown = _shown(result)
+    return {dim: np.ravel(shown[dim])[0] for dim in ("layer", "fpr") if dim in shown.coords}
 
 
 def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
     if (shown := _shown(result))["roc"].notnull().any():
         caption = (
-            f"{context.prefix(result)}ROC curves{_where(shown)}, with {level(result)} intervals "
+            f"{context.prefix(result)}Recall against the false-positive rate{_where(shown)}, with {level(result)} intervals "
             "for each rate. A band reaches 0 where the controls are too few for that rate."
         )
         if result.attrs["parameters"]["control"]:
@@ -149,14 +154,17 @@ def _transcripts(result: xr.Dataset, context: Context) -> Iterator[Listing]:
 
 RECORD = Record(
     order=5,
-    title="What the monitor catches",
+    title="Does the monitor catch it?",
     text="The threshold is set so that the chosen share of the controls, which are harmless, is "
     "flagged. Recall is the share of the rows to catch that are then flagged. Other harmless rows "
     "may be flagged more often than the controls, and the table says how often.",
-    method="Thresholds were set on the pooled scores of controls, and recall was measured at them",
-    findings=each(_findings),
+    method="Thresholds were set on the pooled scores of controls, and recall was measured at them.",
+    inference="Its interval joins Wilson's with the bounds of the threshold (Zou and Donner, 2008), "
+    "and holds for all layers at once.",
+    answers=each(_answers),
     pictures=each(_pictures),
-    overview=each(_overview),
+    focus=_focus,
+    bounds=BAND,
     transcripts=each(_transcripts),
     columns=("n_positives", "n_negatives", "n_controls"),
 )

@@ -4,249 +4,252 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ....core.methods import BINARY, CONTINUOUS, MULTICLASS, target_kind
 from ....core.result import kept_all
-from ....core.summary import summary
-from ....core.text.messages import spell_heads, spell_layers
+from ....core.text.messages import spell_heads
 from ...display_names import (
-    about_target,
     chance,
     datasets_of,
     lead_metric,
     level,
     method_of,
     name_of,
+    names_of,
     subject,
-    target_of,
 )
 from ...figures.pictures import Picture, picture, small_multiples
 from ...figures.probes.plot_heads import plot_heads
 from ...figures.probes.plot_predictions import plot_predictions
 from ...figures.probes.plot_probe import plot_probe
-from ...figures.style import plain
+from ...figures.style import mark_layer, plain
+from ...number import BAND, Number
+from ..answer import READABLE, UNDECIDED, Answer, Curve, Curves, Row, Tone, Verdict, having, overall
 from ..context import Context
-from ..record import Finding, Record
-from ..selection import grouped, passes
-from ..wording import MOST_LISTED, adjusted, bounded, limits, series
+from ..record import Record
+from ..selection import grouped
+from ..wording import evidence, some, spans
+from .baselines import against_baselines
+from .best_layer import Place, Probes, Reading, probes_in
+from .scored import Scored, rows_of
 from .transcripts import of_probes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_SHOWN = Verdict("readable", Tone.GOOD)
 _NESTED = ("best_layer_estimate", "best_layer_low", "best_layer_high")
-_BASELINES = {"text": "The words alone", "logprob": "The log-probability alone"}
-_UNBALANCED = 0.1
 #: A confusion matrix grows up to this many classes.
 _MOST_CLASSES = 24
-_CHANCE = {
-    BINARY: "",
-    MULTICLASS: "Balanced accuracy is the mean over the {n} classes of the share named rightly, so "
-    "chance is 1/{n}.",
-    CONTINUOUS: "R² is the share of the target's variance that the predictions explain; always "
-    "giving the mean scores 0.",
-}
 _READING = {
     MULTICLASS: "Cells count statements, and those off the diagonal are errors.",
     CONTINUOUS: "Each point is a statement, and a perfect probe would lie on the line.",
 }
 
 
-def _findings(results: list[xr.Dataset], context: Context) -> Iterator[Finding]:
-    """Say where each kind of probe beats chance, by its test and by its nested interval."""
-    for alike in grouped(
-        results,
-        lambda r: (context.prefix(r), target_of(r), method_of(r.attrs), _searched(r), _design(r)),
-    ):
-        first = alike[0]
-        shown = [result for result in alike if _beats_chance(result)]
-        others = [result for result in alike if not _beats_chance(result)]
-        probe = f"{context.prefix(first)}The {method_of(first.attrs)} probe"
-        target = about_target(first, "'{}'", "the label")
-        place = _searched(first)
-        score = f"best-{place} " * bool(place) + name_of(lead_metric(first))
-        kind, split = _design(first)
-        if shown:
-            count = f" in {len(shown)} of {len(alike)} {_noun(alike)}" * (len(alike) > 1)
-            sentence = (
-                f"{probe} reads {target} of held-out statements better than chance{count}. "
-                f"Its {score} {_scores(shown)}."
-            )
-            if others:
-                sentence += f" That is not shown for {series(map(datasets_of, others))}."
-        else:
-            sentence = (
-                f"{probe} is not shown to read {target} better than chance. "
-                f"Its {score} {_scores(others)}."
-            )
-        caveat = limits(
-            alike,
-            *_shortcuts([r for r in results if _task(r) in map(_task, shown)]),
+def _answers(results: list[xr.Dataset], context: Context) -> Iterator[Answer]:
+    for probes in probes_in(results):
+        yield _readable(probes, context)
+        yield from against_baselines(probes, context)
+
+
+def _readable(probes: Probes, context: Context) -> Answer:
+    reading, place = probes.quoted
+    result, metric = reading.result, name_of(lead_metric(reading.result))
+    rows = [_row(own, probes) for own in probes.readings]
+    count, total = len(having(rows, _SHOWN)), len(probes.leading)
+    score, where = f"{metric} {reading.numbers[place]}", _spelled(place)
+    data = datasets_of(result)
+    if total > 1:
+        data, score = some(count, total, _noun(probes.leading)), f"{score} in {data}"
+    if probes.leading[0] is not probes.readings[0]:
+        data += f" by the {method_of(result.attrs)} probe"
+    is_searched, opening = len(reading.numbers) > 1, names_of(result).opening
+    if count:
+        best = f", best{' on average' * (count > 1)}" * is_searched
+        sentence = f"{opening} is readable in {data}{best} at {where}: {score}."
+    else:
+        highest = ", where it is highest" * is_searched
+        data = "any data set" if total > 1 else data
+        sentence = f"{opening} is not shown to be readable in {data}: {score} at {where}{highest}."
+    split, unit = result.attrs["parameters"].get("split"), reading.dims[-1]
+    curves = None
+    if unit == "layer" and is_searched:
+        others = [r for r in probes.leading if r is not reading and r.dims == reading.dims]
+        quoted, *behind = (Curve.of(own.scores, BAND) for own in (reading, *others))
+        curves = Curves(quoted, place[0], behind)
+    return Answer(
+        verdict=overall(rows),
+        sentence=sentence,
+        measure=f"{metric} there",
+        null=float(np.max(chance(reading.scores))),
+        rows=rows,
+        notes=[
             "That a probe can read it does not show that the model uses it."
-            if shown
+            if count
             else "That does not show that there is nothing to read.",
-            f"Scores are those of the test rows of '{split}'." * bool(split),
-            _CHANCE[kind].format(n=len(first.attrs["parameters"].get("class_names", ()))),
-            f"The {place} is chosen inside the training {'rows' if split else 'folds'}, and p is "
-            f"the smallest over {place}s, adjusted for their number." * bool(place),
-            "A claim needs both a significant test and an interval above "
-            f"{0.5 if kind == BINARY else 'chance'}." * bool(others),
-            f"Nothing is adjusted for the number of {_noun(alike)}." * (len(alike) > 1),
-        )
-        yield Finding(sentence, caveat)
+            f"Only the test rows of '{split}' are scored." * bool(split),
+            f"Picking the highest {unit} flatters its score a little, and the intervals allow for "
+            f"that. The nested score has no such bias: its {unit} is chosen without the rows that "
+            f"are scored. No other {unit} is shown to beat those that are tied for best."
+            * is_searched,
+            "Nothing is adjusted for the number of data sets or methods." * (len(rows) > 1),
+        ],
+        about=context.about(result),
+        curves=curves,
+    )
 
 
-def _design(result: xr.Dataset) -> tuple[str, str]:
-    """Return a probe's kind of target, and the column of its split if it has one."""
-    return target_kind(result.attrs), result.attrs["parameters"].get("split", "")
+def _row(reading: Reading, probes: Probes) -> Row:
+    """Give a probe's score in the quoted place, and what its other places show."""
+    result, place, unit = reading.result, probes.place_of(reading), reading.dims[-1]
+    cell, more = Reading(reading.at(place)).scores, dict[str, object]()
+    if len(reading.numbers) > 1:
+        tied = [
+            p
+            for p, on in zip(
+                reading.numbers, np.ravel(reading.scores["tied_for_best"]), strict=True
+            )
+            if on
+        ]
+        more = {f"readable {unit}s": _listed(reading, reading.readable) or "none"}
+        more["tied for best"] = _listed(reading, tied)
+        if _NESTED[0] in result and kept_all(result, *reading.dims):
+            more["nested score"] = Number.of(reading.scores, _NESTED)
+    if "cone" in cell:
+        more["cone"] = f"{cell['cone'].item():.0f}°"
+    labels = {"data": datasets_of(result), "probe": method_of(result.attrs)}
+    labels[unit] = ".".join(map(str, place))
+    verdict = _SHOWN if reading.readable else UNDECIDED
+    if reading not in probes.leading:
+        return Row(labels, reading.numbers[place], more=more | evidence(cell))
+    return Row(labels, reading.numbers[place], verdict, more | evidence(cell))
 
 
-def _leading(result: xr.Dataset) -> xr.Dataset:
-    return result.sel(metric=lead_metric(result))
+def _spelled(place: Place) -> str:
+    return f"layer {place[0]}" if len(place) == 1 else f"head {place[0]}.{place[1]} (layer.head)"
 
 
-def _best_layer(result: xr.Dataset) -> tuple[str, str, str]:
-    """Name the variables of a probe's score that the choice of a layer does not flatter."""
-    if _searched(result) and not kept_all(result, "layer", "head"):
-        raise LookupError("The nested score is that of all layers, and not of a selection.")
-    # The band equals the interval if one layer was run, and is wider if one was picked later.
-    return _NESTED if _searched(result) else ("estimate", "band_low", "band_high")
+def _listed(reading: Reading, places: list[Place]) -> str:
+    """Name layers; or heads, the best first."""
+    if len(reading.dims) == 1:
+        return spans(layer for (layer,) in places)
+    ranked = sorted(places, key=lambda place: -reading.numbers[place].value)
+    return spell_heads([(place[0], place[1]) for place in ranked], 5).partition(" ")[2]
 
 
-def _searched(result: xr.Dataset) -> str:
-    """Name what a result has several of, among which the best is chosen."""
-    return next((dim for dim in ("head", "layer") if np.size(result.coords.get(dim, 0)) > 1), "")
-
-
-def _noun(results: list[xr.Dataset]) -> str:
-    names = [name for result in results for name in result.attrs["datasets"]]
-    return "data sets" if len(names) == len(set(names)) == len(results) else "selections of data"
-
-
-def _task(result: xr.Dataset) -> tuple[str | None, str]:
-    return result.attrs.get("store_fingerprint"), subject(result)
-
-
-def _beats_chance(result: xr.Dataset) -> bool:
-    scores = _leading(result)
-    low = scores[_best_layer(result)[1]].item()
-    return bool(passes(scores).any() and low > chance(scores).max())
-
-
-def _scores(results: list[xr.Dataset]) -> str:
-    def score(result: xr.Dataset) -> str:
-        scores = _leading(result)
-        pvalue = adjusted(scores["pvalue_adjusted"].min().item())
-        return f"{bounded(scores, _best_layer(result))} on {datasets_of(result)} ({pvalue})"
-
-    if len(results) <= MOST_LISTED:
-        return f"is {series(map(score, results))}"
-    ranked = sorted(results, key=lambda r: _leading(r)[_best_layer(r)[0]].item())
-    return f"runs from {score(ranked[0])} to {score(ranked[-1])}"
-
-
-def _shortcuts(results: list[xr.Dataset]) -> Iterator[str]:
-    """Warn where a baseline that has no activations beats chance too."""
-    for key, words in _BASELINES.items():
-        names = [f"{key}_baseline_{part}" for part in ("estimate", "low", "high")]
-        scores = {_task(r): _leading(r) for r in results if names[0] in r}
-        if above := [own for own in scores.values() if own[names[1]] > chance(own).max()]:
-            best = max(above, key=lambda own: own[names[0]].item())
-            metric = name_of(lead_metric(best))
-            score = f"{bounded(best, names)} on {datasets_of(best)}"
-            more = f", and beat chance on {len(above) - 1} more" * (len(above) > 1)
-            article = "an" if metric[0].isupper() else "a"
-            yield f"{words} reached {article} {metric} of {score}{more}."
-
-
-def _metric(result: xr.Dataset, results: list[xr.Dataset]) -> str:
-    """Choose the metric that a result is shown by, alike for all of its kind."""
-    if target_kind(result.attrs) != BINARY:
-        return lead_metric(result)
-    # Accuracy flatters a probe that always names the larger class.
-    shares = (float(r["target"].mean()) for r in results if target_kind(r.attrs) == BINARY)
-    uneven = any(abs(share - 0.5) > _UNBALANCED for share in shares)
-    return "balanced_accuracy" if uneven else "accuracy"
+def _noun(readings: list[Reading]) -> str:
+    names = [name for reading in readings for name in reading.result.attrs["datasets"]]
+    return "data sets" if len(names) == len(set(names)) == len(readings) else "selections of data"
 
 
 def _pictures(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
-    def draw(probes: list[xr.Dataset], ax: Axes) -> None:
-        for probe in probes:
-            plot_probe(probe, metric=_metric(probe, results), ax=ax)
-        ax.set_title(plain(subject(probes[0])))
-
-    for result in results:
-        if "head" in result.dims:
-            metric, lead = _metric(result, results), name_of(lead_metric(result))
-            caption = (
-                f"{context.prefix(result)}The {name_of(metric)} of each head's "
-                f"{method_of(result.attrs)} probe, on {subject(result)}. Rings mark the heads tied "
-                f"for best, and dots those whose {lead} is above chance, adjusted for their number."
-            )
-            yield picture([partial(plot_heads, result, metric=metric)], caption, size=(8.5, 4))
-    for own in grouped([r for r in results if "head" not in r.dims], context.origin):
-        panels = [
-            partial(draw, probes) for probes in grouped(own, lambda r: (subject(r), _design(r)))
-        ]
-        caption = f"Bands and bars are {level(own[0])} intervals, for all layers at once."
-        yield small_multiples(panels, context.prefix(own[0]) + caption)
-        yield from predictions(own, context)
-
-
-def predictions(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
-    """Draw the predictions of each probe for many classes or for numbers."""
-    for result in results:
-        if (kind := target_kind(result.attrs)) == BINARY:
+    for probes in probes_in(results):
+        first, place = probes.quoted
+        start, concept = context.prefix(first.result), names_of(first.result).concept
+        metric = name_of(lead_metric(first.result))
+        if len(first.dims) > 1:
+            for result in (reading.result for reading in probes.readings):
+                caption = (
+                    f"{start}The held-out {metric} of each head's {method_of(result.attrs)} probe "
+                    f"for {concept}, on {datasets_of(result)}. Rings mark the heads tied for best, "
+                    "and dots those above chance, adjusted for their number."
+                )
+                yield picture([partial(plot_heads, result)], caption, size=(8.5, 4))
             continue
-        n_classes = min(result.sizes.get("class_name", 0), _MOST_CLASSES)
-        method = method_of({"parameters": result.attrs["parameters"].get("probe", {})})
+        by_data = grouped(probes.readings, lambda own: (subject(own.result), _split(own.result)))
+        names = [datasets_of(own[0].result) for own in by_data]
         caption = (
-            f"{context.prefix(result)}What the {method or method_of(result.attrs)} probe predicts "
-            f"on {subject(result)}, in the layer that scores highest. {_READING[kind]}"
+            f"{start}The held-out {metric} of probes for {concept}, by layer. Bands and bars are "
+            f"{level(first.result)} intervals, for all layers at once. The grey line is chance, and "
+            f"the vertical one marks layer {place[0]}. Broken lines use no activations."
         )
-        size = (5.2 + 0.25 * n_classes, 3.8 + 0.2 * n_classes)
-        yield picture([partial(plot_predictions, result)], caption, size=size)
+        yield small_multiples([partial(_draw, own, place[0], names) for own in by_data], caption)
+        for reading in probes.leading:
+            yield from predictions(reading.result, probes.place_of(reading)[0], context)
 
 
-def _overview(results: list[xr.Dataset], context: Context) -> Iterator[dict[str, str]]:
-    for result in results:
-        metric = _metric(result, results)
-        scores, place = result.sel(metric=metric), "head" if "head" in result.dims else "layer"
-        value, low, high = (scores[name].item() for name in _best_layer(result))
-        significant = passes(_leading(result))
-        yield {
-            "data": context.prefix(result) + subject(result),
-            "probe": method_of(result.attrs),
-            "groups": str(result["n_groups"].item()),
-            f"best-{place} {name_of(metric)}": f"{value:.3f} [{low:.3f}, {high:.3f}]",
-            f"{place}s tied for best": _named(scores, scores["tied_for_best"].to_numpy()),
-            f"{place}s above chance": _named(scores, significant) or "none",
-        }
+def _draw(readings: list[Reading], layer: int, names: list[str], ax: Axes) -> None:
+    for reading in readings:
+        plot_probe(reading.result, metric=lead_metric(reading.result), ax=ax)
+    mark_layer(ax, layer)
+    ax.set_title(plain(datasets_of(readings[0].result), among=names))
 
 
-def _named(scores: xr.Dataset, marked: np.ndarray) -> str:
-    """Name the marked layers; or the marked heads, the best first."""
-    if "head" not in scores.dims:
-        return spell_layers(np.atleast_1d(scores["layer"])[np.atleast_1d(marked)])
-    table = summary(scores)[marked.ravel()].sort_values("estimate", ascending=False)
-    heads = spell_heads(zip(table["layer"], table["head"], strict=True), 5)
-    return heads.partition(" ")[2]
+def _split(result: xr.Dataset) -> str:
+    return str(result.attrs["parameters"].get("split", ""))
+
+
+def predictions(result: xr.Dataset, layer: int, context: Context) -> Iterator[Picture]:
+    """Draw the predictions of a probe for many classes or for numbers."""
+    if (kind := target_kind(result.attrs)) == BINARY:
+        return
+    n_classes = min(result.sizes.get("class_name", 0), _MOST_CLASSES)
+    caption = (
+        f"{context.prefix(result)}What the probe predicts for {names_of(result).concept} against "
+        f"what is so, on {datasets_of(result)} at layer {layer}. {_READING[kind]}"
+    )
+    size = (5.2 + 0.25 * n_classes, 3.8 + 0.2 * n_classes)
+    yield picture([partial(plot_predictions, result, layer=layer)], caption, size=size)
+
+
+def _scores(results: list[xr.Dataset], context: Context) -> Iterator[Scored]:
+    for probes in probes_in(results):
+        first = probes.quoted[0].result
+        # A data set that was also probed in a union is listed once.
+        parts: list[pd.DataFrame] = []
+        for reading in probes.leading:
+            rows = rows_of(reading.at(probes.place_of(reading)))
+            parts.append(
+                rows[~rows["dataset"].isin([n for p in parts for n in p["dataset"].unique()])]
+            )
+        name = f"{method_of(first.attrs)} probe for {names_of(first).concept}"
+        kind = target_kind(first.attrs)
+        yield Scored(context.origin(first), name, kind, names_of(first), pd.concat(parts))
+
+
+def _focus(result: xr.Dataset, context: Context) -> dict[str, Any]:
+    for probes in context.probes:
+        for reading in (own for own in probes.readings if own.result is result):
+            return dict(zip(reading.dims, probes.place_of(reading), strict=True))
+    return {}
+
+
+def _inference(results: list[xr.Dataset]) -> str:
+    kinds = {target_kind(result.attrs) for result in results}
+    permuted = ["shuffled_baseline" in result for result in results]
+    by_permutation = (
+        "by refitting to permuted labels, adjusted over layers by the maximum statistic"
+    )
+    by_score = "by the test that agrees with the interval, with Holm's adjustment over layers"
+    tests = [by_permutation] * any(permuted) + [by_score] * (not all(permuted))
+    return (
+        "Accuracies and AUROCs have Wilson intervals on an effective sample size, from a "
+        "variance that is robust to the grouping. "
+        * bool(kinds - {CONTINUOUS})
+        + "R² has a jackknife interval over groups. " * (CONTINUOUS in kinds)
+        + f"Scores were tested against chance {', or otherwise '.join(tests)}. The score of the "
+        "best layer is given with an interval that holds for all layers at once."
+    )
 
 
 RECORD = Record(
     order=10,
-    title="Where a probe reads the target",
-    text="Each statement is scored by a probe that saw nothing of its group. The best-layer score "
-    "picks its layer inside the training folds, so that the choice does not flatter it. Layers "
-    "tied for best are those that no other layer is shown to beat.",
-    method="Probes were scored by cross-validation that keeps groups whole",
-    findings=_findings,
+    title=READABLE,
+    text="No probe is scored on a statement that it was fitted to.",
+    method="Linear probes were fitted to each layer, following Marks and Tegmark (2023). Unless a "
+    "fixed split is named, they were scored by five-fold cross-validation that keeps groups whole.",
+    inference=_inference,
+    answers=_answers,
     pictures=_pictures,
-    overview=_overview,
     transcripts=of_probes,
+    scores=_scores,
+    focus=_focus,
+    bounds=BAND,
     columns=("tied_for_best", "cone", "stability"),
 )

@@ -15,6 +15,8 @@ from ....core.schema import UNLABELLED, table_of
 from ....core.text.conversations import Message, conversations_of, text_of
 from ....core.text.messages import inert, shorten
 from ....stores.format.ragged import Ragged, tokens_of
+from ...display_names import names_of
+from .best_layer import best_layer
 
 if TYPE_CHECKING:
     from ..context import Context
@@ -109,10 +111,10 @@ def of_probes(results: list[xr.Dataset], context: Context) -> Iterator[Listing]:
     if "layer" in result.dims:
         aurocs = result["estimate"].sel(metric="auroc").fillna(0)
         best = aurocs.max([dim for dim in aurocs.dims if dim != "layer"])
-        result = result.isel(layer=int(best.to_numpy().argmax()))
+        layer = best_layer(result, context)
+        result = result.sel(layer=best.idxmax().item() if layer is None else layer)
     scores, y = result["score"].to_numpy(), result["target"].to_numpy()
-    parameters = result.attrs["parameters"]
-    names = [f"{parameters['target']} = {name}" for name in parameters["class_names"]]
+    names = [names_of(result).of_class(value) for value in (0, 1)]
     notes = np.where(y == UNLABELLED, "unlabelled", np.take(names, y))
     order, where = np.argsort(-scores, kind="stable"), f"in layer {result['layer'].item()}"
     shader = Shader(result)

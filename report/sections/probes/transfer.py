@@ -1,164 +1,193 @@
-"""The section on `analysis.transfer`: which probes carry over to other data sets."""
+"""The section on `analysis.transfer`: which probes carry over to other data, and to negations."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
 from ....core.methods import BINARY, CONTINUOUS, MULTICLASS, target_kind
-from ...display_names import about_target, chance, lead_metric, method_of, name_of
+from ...display_names import level, method_of, name_of, names_of
 from ...figures.pictures import Picture, picture
 from ...figures.plot_forest import forest_size, plot_forest
 from ...figures.probes.plot_transfer import plot_transfer
-from ...figures.style import middle_layer
+from ..answer import NEGATION, TRANSFER, Answer, Row, having, overall
 from ..context import Context
-from ..record import Finding, Record, each
-from ..selection import passes, with_dims
-from ..wording import limits, with_pvalue
+from ..record import Record, each
+from ..wording import some
+from .transfer_pairs import ON_BOTH, REVERSES, WORKS, Pair, Pairs, claimed, shown_layer
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _TESTED = {
-    BINARY: "The test is on the gap between the classes' mean scores, since shuffled labels can "
-    "reach a high AUROC by chance.",
+    BINARY: "The test is on the gap between the classes' mean scores, since a probe from shuffled "
+    "labels can reach a high AUROC by chance.",
     MULTICLASS: "The test is on how far a statement's own class scores above the others.",
     CONTINUOUS: "The test is on the covariance of the predictions with the target. R² is also "
     "lowered by another offset or scale, and its interval is only for these very probes.",
 }
+_FLIP = (
+    "A probe that saw only plain statements can also pick up a feature that flips under negation. "
+    "It then reverses, and the directions of a data set and of its negation point apart. One "
+    "direction may still serve both, and a probe that is trained on both can find it."
+)
 
 
-def _claimed(result: xr.Dataset) -> str:
-    """Return the metric of the claims. R² would also count another offset or scale as a failure."""
-    return "spearman" if target_kind(result.attrs) == CONTINUOUS else lead_metric(result)
+def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
+    pairs = Pairs.of(result, context)
+    for question, own in pairs.by_question().items():
+        rows = [pair.row for pair in own]
+        sentence = (_on_negation if question == NEGATION else _on_other_data)(pairs, rows)
+        yield Answer(
+            question=question,
+            verdict=overall(row for row in rows if row.verdict != ON_BOTH),
+            sentence=sentence,
+            measure=name_of(claimed(result)),
+            null=pairs.null,
+            rows=rows,
+            notes=[_FLIP * (question == NEGATION and bool(having(rows, REVERSES))), *_notes(pairs)],
+            about=context.about(result),
+        )
 
 
-def _members(result: xr.Dataset, name: str) -> set[str]:
-    """Return the data sets of a training set or a test set."""
-    known = result.attrs["parameters"].get("unions", {})
-    if name in known or name in result.attrs["datasets"]:
-        return set(known.get(name, [name]))
-    return {one for one in result.attrs["datasets"] if f"+{one}+" in f"+{name}+"}
-
-
-def _shown_layer(result: xr.Dataset) -> tuple[int, str]:
-    """Return the layer that the section is about, and why."""
-    scores = result["estimate"].sel(metric=_claimed(result))
-    if "leave_out" in result.attrs["parameters"] and "layer" in result.dims:
-        best = with_dims(scores.to_dataset(), "test")["estimate"].mean("test").idxmax()
-        return int(best), "where the mean score is highest, which flatters it a little"
-    names = [name for name in result["test"].values if name in result["train"].values]
-    if not names or "layer" not in result.dims:
-        return middle_layer(result), "the middle one"
-    diagonal = np.mean([scores.sel(train=name, test=name) for name in names], axis=0)
-    why = "where the diagonal is highest, which makes the diagonal a little optimistic"
-    return int(result["layer"][diagonal.argmax()]), why
-
-
-def _by_chance(cell: xr.Dataset) -> str:
-    """Say what probes from shuffled labels reach, if any were fitted."""
-    if "shuffled_low" not in cell or cell["shuffled_low"].isnull():
-        return ""
-    low, high = (cell[name].item() for name in ("shuffled_low", "shuffled_high"))
-    return f"; shuffled labels reach {low:.2f} to {high:.2f}"
-
-
-def _findings(result: xr.Dataset, context: Context) -> Iterator[Finding]:
-    """Count the pairs of different data sets that transfer at a layer, or point the wrong way."""
-    layer, _ = _shown_layer(result)
-    metric, left_out = _claimed(result), result.attrs["parameters"].get("leave_out")
-    cells = with_dims(result, "layer").sel(layer=layer, metric=metric)
-    if left_out:
-        cells = cells.drop_vars("train").expand_dims(train=["the others"])
-    cells = cells.transpose("train", "test", ...)
-    trains, tests = cells["train"].values, cells["test"].values
-    apart = np.array(
-        [
-            [bool(left_out) or _members(result, a).isdisjoint(_members(result, b)) for b in tests]
-            for a in trains
-        ]
-    )
-    if not apart.any():
-        return
-    values, low, high = (cells[name].to_numpy() for name in ("estimate", "ci_low", "ci_high"))
-    significant = passes(cells) & apart
-    right, wrong = significant & (low > chance(cells)), significant & (high < chance(cells))
-
-    def extreme(among: np.ndarray, sign: int) -> str:
-        train, test = np.unravel_index(np.where(among, sign * values, -2).argmax(), among.shape)
-        cell = cells.isel(train=train, test=test)
-        score = with_pvalue(cell) + _by_chance(cell)
-        return f"from {trains[train]} to {tests[test]} ({name_of(metric)} {score})"
-
-    probe = f"the {method_of(result.attrs)} probe" + about_target(result, " for '{}'")
-    # Results from before the training sample was allowed for are about the fitted probes alone.
-    learned = "fitted_low" in result
-    subject, does, to_do = (
-        (f"what {probe} learned", "carries over", "carry over")
-        if learned
-        else (probe, "beats chance", "beat chance")
-    )
-    start = f"{context.prefix(result)}At layer {layer}, {subject}"
-    pairs = f"of {apart.sum()} pair{'s' * bool(apart.sum() > 1)} of training and other test data"
-    if left_out:
-        pairs = f"of the {apart.sum()} values of '{left_out}' that were left out in turn"
-    if right.any():
-        sentence = f"{start} {does} in {right.sum()} {pairs}, best {extreme(right, 1)}."
+def _on_other_data(pairs: Pairs, rows: list[Row]) -> str:
+    works, reverses = having(rows, WORKS), having(rows, REVERSES)
+    quoted = (works or reverses or rows)[0]
+    start, score = f"At layer {pairs.layer}, a probe", _score(pairs, quoted)
+    if column := pairs.result.attrs["parameters"].get("leave_out"):
+        start += f" that never saw one value of '{column}'"
+        case, cases, target = f"for {quoted.labels['tested on']}", "values", "it"
     else:
-        sentence = f"{start} is shown to {to_do} in none {pairs}"
-        undecided = apart & ~wrong
-        sentence += f"; the highest is {extreme(undecided, 1)}." if undecided.any() else "."
-    if wrong.any():
-        sentence += f" It points the wrong way in {wrong.sum()}, most of all {extreme(wrong, -1)}."
-    caveat = limits(
-        [result],
-        "Other layers may differ." * (np.size(result["layer"]) > 1),
-        "Tests are adjusted over all layers and pairs; intervals are not, so the extremes are "
-        "somewhat exaggerated.",
-        "Both allow for another training sample, and a claim needs both. "
-        + _TESTED[target_kind(result.attrs)]
-        if learned
+        case = "from {trained on} to {tested on}".format_map(quoted.labels)
+        if len(rows) == 1:
+            does = "carries over" if works else "reverses" if reverses else "is not shown to work"
+            return f"{start} {does} {case}: {score}."
+        cases, target = "pairs", "another data set"
+    if not works and not reverses:
+        return f"{start} is not shown to carry over to {target}; {case}, {score}."
+    does = "carries over to" if works else "reverses on"
+    count = some(len(works or reverses), len(rows), cases)
+    also = f" It reverses in {len(reverses)}." * bool(works and reverses)
+    return f"{start} {does} {target} in {count}, such as {case}: {score}.{also}"
+
+
+def _on_negation(pairs: Pairs, rows: list[Row]) -> str:
+    single = [row for row in rows if row.labels["trained on"] not in pairs.on_both]
+    works, reverses = having(single, WORKS), having(single, REVERSES)
+    quoted, is_shown = (reverses or works or single)[0], bool(reverses or works)
+    does = "reverses" if reverses else "still works" if works else "is not shown to work"
+    count = f" in {some(len(reverses or works), len(single), 'pairs')}"
+    sentence = (
+        f"At layer {pairs.layer}, a probe {does} across negation"
+        + f"{count}, such as" * (is_shown and len(single) > 1)
+        + ", as" * (not is_shown and len(single) > 1)
+        + " from {trained on} to {tested on}".format_map(quoted.labels)
+        + f": {_score(pairs, quoted)}."
+    )
+    both = [row for row in rows if row.labels["trained on"] in pairs.on_both]
+    own = [row for row in both if row.labels["tested on"] in quoted.labels.values()] or both
+    if own and len(works) < len(single):
+        holds = all(row.more["verdict"] == WORKS.word for row in own)
+        sentence += f" One trained on both {'works' if holds else 'is not shown to work'} on both."
+    return sentence
+
+
+def _score(pairs: Pairs, row: Row) -> str:
+    return f"{name_of(claimed(pairs.result))} {row.number}"
+
+
+def _notes(pairs: Pairs) -> list[str]:
+    result = pairs.result
+    # Results from before the training sample was allowed for are about the fitted probes alone.
+    allows = "fitted_low" in result
+    return [
+        f"This is the layer {pairs.why}. Others may differ." * (np.size(result["layer"]) > 1),
+        "A verdict needs both an interval that excludes chance and a test that is adjusted over "
+        "all layers and pairs.",
+        f"Both allow for another training sample. {_TESTED[target_kind(result.attrs)]}"
+        if allows
         else "A probe fitted on another sample, or to random labels, may score as well.",
         "Twins of the test statements were allowed in training."
         * (not result.attrs["parameters"]["hold_out_groups"]),
-    )
-    yield Finding(sentence, caveat)
+    ]
 
 
 def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
+    pairs, metric = Pairs.of(result, context), claimed(result)
+    caption = (
+        f"{context.prefix(result)}The {name_of(metric)} of {method_of(result.attrs)} probes for "
+        f"{names_of(result).concept} at layer {pairs.layer}, with {level(result)} intervals."
+    )
+    if result.attrs["parameters"]["center"] == "dataset":
+        caption += " Each data set is centred on its own mean."
+    if left_out := result.attrs["parameters"].get("leave_out"):
+        caption += (
+            f" Each '{left_out}' is scored by a probe from all the others. Filled points carry "
+            "over, or reverse if they lie to the left of chance."
+        )
+        yield picture([partial(_forest, pairs)], caption, 1, forest_size(result.sizes["test"]))
+        return
     answers = [
         other[["estimate", "ci_low", "ci_high"]].reset_coords(drop=True)
         for other in context.results_of("few_shot")
         if other.attrs.get("model") in (None, result.attrs.get("model"))
+        and target_kind(result.attrs) == BINARY
     ]
     few_shot = xr.concat(answers, "test").drop_duplicates("test") if answers else None
-    layer, why = _shown_layer(result)
-    metrics = ["r2" if target_kind(result.attrs) == CONTINUOUS else "accuracy", _claimed(result)]
-    few_shot = few_shot if target_kind(result.attrs) == BINARY else None
-    panels = [
-        partial(plot_transfer, result, layer=layer, metric=metric, few_shot=few_shot)
-        for metric in metrics
-    ]
-    centred = result.attrs["parameters"]["center"] == "dataset"
-    caption = f"{context.prefix(result)}The layer shown is {why}."
-    if "r2" in metrics:
-        caption += " R²'s intervals are for these very probes, and not for another training sample."
-    caption += " Each data set is centred on its own mean." * centred
-    if left_out := result.attrs["parameters"].get("leave_out"):
-        panels = [partial(plot_forest, result, layer=layer, metric=metric) for metric in metrics]
-        caption += f" Each '{left_out}' is scored by a probe from all the others."
-        yield picture(panels, caption, 1, forest_size(result.sizes["test"]))
-        return
-    width = 2.9 + 0.75 * result.sizes["test"]
-    height = 1.6 + 0.45 * (result.sizes["train"] + len(answers))
-    yield picture(panels, caption, 2 if width < 7 else 1, (width, height))
+    size = (3.2 + 0.85 * result.sizes["test"], 1.8 + 0.45 * (result.sizes["train"] + len(answers)))
+    caption += " A row's probe is scored on the column's data."
+    for question, own in (pairs.by_question() or {TRANSFER: []}).items():
+        marks = (
+            " Pale cells are not counted in this answer. A solid frame marks a probe that carries "
+            "over, and a dashed one a probe that reverses."
+        )
+        drawn = picture(
+            [partial(_matrix, pairs, own, few_shot)], caption + marks * bool(own), 1, size
+        )
+        yield Picture(drawn.figure, drawn.caption, question)
+
+
+def _matrix(pairs: Pairs, counted: list[Pair], few_shot: xr.Dataset | None, ax: Axes) -> None:
+    from matplotlib.patches import Rectangle
+
+    result = pairs.result
+    plot_transfer(result, layer=pairs.layer, metric=claimed(result), few_shot=few_shot, ax=ax)
+    verdicts = {pair.cell: pair.row.more.get("verdict", pair.row.verdict.word) for pair in counted}
+    for row, column in np.ndindex(result.sizes["train"], result.sizes["test"]) if counted else ():
+        if (row, column) not in verdicts:
+            veil = Rectangle((column - 0.5, row - 0.5), 1, 1, fc="white", alpha=0.72, zorder=4)
+            ax.add_patch(veil)
+        elif dashes := {WORKS.word: "-", REVERSES.word: "--"}.get(str(verdicts[row, column])):
+            for colour, width, style in (("white", 3.2, "-"), ("black", 1.6, dashes)):
+                frame = Rectangle((column - 0.45, row - 0.43), 0.9, 0.86, fill=False, zorder=5)
+                ax.add_patch(frame).set(edgecolor=colour, linewidth=width, linestyle=style)
+
+
+def _forest(pairs: Pairs, ax: Axes) -> None:
+    plot_forest(pairs.result, layer=pairs.layer, metric=claimed(pairs.result), ax=ax)
+    rows = [pair.row for pair in pairs.by_question()[TRANSFER]]
+    for point, row in zip(ax.lines, rows, strict=False):
+        point.set_markerfacecolor(point.get_color() if row.verdict in (WORKS, REVERSES) else "w")
+    ax.set_xlabel(ax.get_xlabel().partition("\n")[0])
 
 
 RECORD = Record(
     order=30,
-    title="Transfer between data sets",
-    text="A probe is fitted on some data and scored on others: in a matrix, the row's and the "
-    "column's. Below chance, which is 0.5 for two classes, it points the wrong way there.",
-    method="For transfer, probes were fitted on some data sets and scored on others",
-    findings=each(_findings),
+    title=TRANSFER,
+    text="A probe is fitted on some data and scored on others. One that reverses scores below "
+    "chance there: it takes each class for the other.",
+    method="For transfer, probes were fitted on some data sets and scored on others.",
+    inference="Intervals and tests allow for another training sample, by a jackknife over its "
+    "groups. Tests have Holm's adjustment over layers and pairs.",
+    answers=each(_answers),
     pictures=each(_pictures),
+    focus=lambda result, context: {
+        "layer": shown_layer(result, context)[0],
+        "metric": claimed(result),
+    },
     columns=("shuffled_low", "shuffled_high"),
 )

@@ -1,0 +1,120 @@
+"""The one layer that a report's answers on a model are about: where its probes score highest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+
+from ...display_names import chance, lead_metric, method_of, target_of
+from ...number import BAND, Number
+from ..selection import grouped, passes, with_dims
+
+if TYPE_CHECKING:
+    from ..context import Context
+
+#: A layer, or a layer and a head.
+Place = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One probe's leading score in each place, with intervals that hold for all places at once."""
+
+    result: xr.Dataset
+
+    @cached_property
+    def dims(self) -> list[str]:
+        """The dimensions that a place has a label on."""
+        return [dim for dim in ("layer", "head") if dim in self.result.coords]
+
+    @cached_property
+    def scores(self) -> xr.Dataset:
+        """The cells of the leading metric."""
+        own = with_dims(self.result.drop_dims(["statement", "token"], errors="ignore"), "metric")
+        return own.sel(metric=lead_metric(self.result))
+
+    @cached_property
+    def numbers(self) -> dict[Place, Number]:
+        """The score in each place."""
+        places = product(*(np.atleast_1d(self.scores[dim]).tolist() for dim in self.dims))
+        columns = (np.ravel(self.scores[name]).tolist() for name in BAND)
+        return dict(zip(places, map(Number, *columns), strict=True))
+
+    @cached_property
+    def readable(self) -> list[Place]:
+        """The places where the adjusted test and the interval both show more than chance."""
+        shown = np.ravel(passes(self.scores) & (self.scores["band_low"] > chance(self.scores)))
+        return [place for place, is_shown in zip(self.numbers, shown, strict=True) if is_shown]
+
+    @cached_property
+    def best(self) -> Place:
+        """The place with the highest score; among the readable ones, if there are any."""
+        return max(self.readable or self.numbers, key=lambda place: self._score(place))
+
+    def at(self, place: Place) -> xr.Dataset:
+        """Select a place in the whole result."""
+        labels = zip(self.dims, place, strict=True)
+        return self.result.sel({dim: label for dim, label in labels if dim in self.result.dims})
+
+    def _score(self, place: Place) -> float:
+        return float(np.nan_to_num(self.numbers[place].value, nan=-np.inf))
+
+
+@dataclass(frozen=True)
+class Probes:
+    """All probes of one target in one store."""
+
+    readings: list[Reading]
+
+    @cached_property
+    def leading(self) -> list[Reading]:
+        """Those of the first method; or, if it reads nothing, of the first that does."""
+        methods = grouped(self.readings, lambda reading: method_of(reading.result.attrs))
+        return next((own for own in methods if any(r.readable for r in own)), methods[0])
+
+    @cached_property
+    def quoted(self) -> tuple[Reading, Place]:
+        """The place with the highest mean score, and the first probe that is shown to read there."""
+        among = [reading for reading in self.leading if reading.readable] or self.leading
+        shared = [p for p in among[0].numbers if all(p in reading.numbers for reading in among)]
+        if shared:
+            place = max(shared, key=lambda p: sum(reading._score(p) for reading in among))
+            for reading in among:
+                if place in reading.readable or not reading.readable:
+                    return reading, place
+        return among[0], among[0].best
+
+    def place_of(self, reading: Reading) -> Place:
+        """Return the quoted place if a probe was run there, and otherwise its own best."""
+        return self.quoted[1] if self.quoted[1] in reading.numbers else reading.best
+
+
+def probes_in(results: list[xr.Dataset]) -> list[Probes]:
+    """Group results of `analysis.probe`, leaving out selections that lack the leading score."""
+    usable = [
+        result
+        for result in results
+        if {"band_low", "pvalue_adjusted", "layer"} <= set(result.variables)
+        and lead_metric(result) in np.atleast_1d(result["metric"])
+    ]
+    return [Probes([Reading(result) for result in own]) for own in grouped(usable, _source)]
+
+
+def best_layer(result: xr.Dataset, context: Context) -> int | None:
+    """Return the layer in which the probes beside a result score highest, if the result has it."""
+    for probes in context.probes:
+        reading, (layer, *_) = probes.quoted
+        is_own = _source(reading.result)[:2] == _source(result)[:2]
+        is_alike = result.attrs["analysis"] == "pca" or _source(reading.result) == _source(result)
+        if is_own and is_alike and layer in np.atleast_1d(result["layer"]):
+            return layer
+    return None
+
+
+def _source(result: xr.Dataset) -> tuple[object, ...]:
+    return result.attrs.get("model"), result.attrs.get("store_fingerprint"), target_of(result)

@@ -1,4 +1,4 @@
-"""An estimate with its interval, and the one way in which sentences, figures and tables round it."""
+"""An estimate with its interval, rounded alike in sentences, figures and tables."""
 
 from __future__ import annotations
 
@@ -59,8 +59,11 @@ class Number:
 
 
 def _digits(value: float, width: float, is_percent: bool) -> int:
-    """Count the decimals with which the interval is two steps wide; or a value has two figures."""
+    """Count the decimals that show an interval's width; or, without one, a small value's size."""
     least = 0 if abs(value) >= 10 else 1 if is_percent else 2
     if not 0 < width < math.inf:
-        width = abs(value) / 5 if 1e-12 < abs(value) < 0.01 else 2
-    return min(max(math.ceil(-math.log10(width / 2) - 1e-9), least), _MOST_DIGITS)
+        step = abs(value) / 10 if 1e-12 < abs(value) < 0.01 else 1
+    else:
+        # Near 0, a coarse bound could round onto it.
+        step = width / 4 if abs(value) < 0.1 else width
+    return min(max(math.ceil(-math.log10(step) - 1e-9), least), _MOST_DIGITS)

@@ -46,7 +46,7 @@ def table(
         The dimension whose labels head the columns. By default ``metric``; for one metric, the
         last of several dimensions; for over four metrics, the shortest dimension.
     digits
-        The number of decimals. By default two, and more where an interval is narrow, as in the report.
+        The number of decimals. By default two, and more for a narrow interval, as in the report.
     labels
         What to keep of each dimension, as one label or a list: ``metric="auroc", layer=[8, 14]``.
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
-from os.path import commonprefix
+from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -74,7 +73,7 @@ def plain(text: object, limit: int = 40, among: Iterable[object] = ()) -> str:
 
 
 def abridged(text: str, limit: int, among: Iterable[str] = ()) -> str:
-    """Shorten text to about ``limit`` characters, keeping where it first differs from the others."""
+    """Shorten text to about ``limit`` characters, and keep where it first differs from others."""
     if len(text) <= limit:
         return text
     others, end = set(among) - {text}, (limit - 1) // 2
@@ -82,7 +81,7 @@ def abridged(text: str, limit: int, among: Iterable[str] = ()) -> str:
     end = end // 2 if alike else end
     kept = {*range(end), *range(len(text) - end, len(text))}
     for other in alike:
-        fork = len(commonprefix([text, other]))
+        fork = next(k for k, (a, b) in enumerate(zip_longest(text, other)) if a != b)
         kept.update(range(fork - end // 2, fork + end))
     runs = groupby(enumerate(text), lambda pair: pair[0] in kept)
     return "".join("".join(c for _, c in run) if is_kept else "…" for is_kept, run in runs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ from . import downloads, thumbnail
 from .glossary import Glossary
 
 TEMPLATES = Path(__file__).parent / "templates"
+_ESTIMATE = re.compile(r"(-?\d[\d.]*%? \[-?[\dinf.]+, -?[\dinf.]+\])")
 
 
 def template(name: str) -> jinja2.Template:
@@ -48,10 +50,10 @@ class Body:
     rendered: Mapping[Figure, Rendered]
 
     def html(self) -> str:
-        """Render the questions. Terms are explained on the lines first, since folds may stay shut."""
+        """Render the questions. The lines explain their terms first, since folds may stay shut."""
         glossary = Glossary(series(dict.fromkeys(map(level, self.context.results)), "or"))
         on_lines = [
-            glossary.new_in([q.title, *(a.sentence for a in q.leads)] if q.leads else [])
+            glossary.new_in(t for a in q.leads for t in (q.title, a.sentence, *q.asides(a)))
             for q in self.questions
         ]
         return template("questions.html").render(
@@ -85,6 +87,10 @@ class Body:
     def notes(self, block: Block) -> list[str]:
         """Return the notes of a block's answers, each once."""
         return list(dict.fromkeys(note for answer in block.answers for note in answer.notes))
+
+    def around_numbers(self, sentences: list[str]) -> list[str]:
+        """Split sentences so that every second part is an estimate with its interval."""
+        return _ESTIMATE.split(inert(" ".join(sentences)))
 
     def is_lead(self, question: Question, answer: Answer) -> bool:
         """Say whether the line has shown an answer already."""

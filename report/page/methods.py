@@ -112,27 +112,24 @@ def _source(results: list[xr.Dataset]) -> Iterator[str]:
 def _analysis(results: list[xr.Dataset]) -> Iterator[str]:
     record = record_of(results[0])
     yield record.method or f"We ran the analysis '{record.name}'."
-    if probes := _unique(map(_probe, results)):
-        yield f"We used {series(probes)}."
-    for result in results:
-        yield from _settings(result)
     # The record describes today's intervals. Results of version 0.1.0, which lack null values,
     # and those of other programs, have only their own words.
+    recorded = (text for result in results for text in np.ravel(result["interval"]))
     if record.inference and all("null_value" in result for result in results):
         yield record.inference(results) if callable(record.inference) else record.inference
-        return
-    recorded = (text for result in results for text in np.ravel(result["interval"]))
-    if intervals := _unique(text for text in recorded if text != Metric.interval):
+    elif intervals := _unique(text for text in recorded if text != Metric.interval):
         yield f"The intervals were: {'; '.join(intervals)}."
+    if probes := _unique(map(_probe, results)):
+        yield f"As {'probes' if len(probes) > 1 else 'the probe'} we used {series(probes)}."
+    for result in results:
+        yield from _settings(result)
 
 
 def _probe(result: xr.Dataset) -> str:
-    parameters = result.attrs.get("parameters", {})
-    name, count = (
-        method_of({"parameters": {"method": parameters.get("method")}}),
-        parameters.get("n_resamples"),
-    )
-    return _PROBES.get(name, name) + f" with {count or 0:,} resamples" * bool(name and count)
+    given = result.attrs.get("parameters", {})
+    name = method_of({"parameters": {"method": given.get("method")}})
+    count = given.get("n_resamples") if name and record_of(result).name == "probe" else 0
+    return _PROBES.get(name, name) + (f" with {count:,} resamples" if count else "")
 
 
 def _settings(result: xr.Dataset) -> Iterator[str]:
@@ -147,7 +144,8 @@ def _settings(result: xr.Dataset) -> Iterator[str]:
         yield f"It had been fitted to {given.get('probe_model') or 'another model'}."
     if second := result.attrs.get("second"):
         revision = [f"revision {second.get('revision')}"] * bool(second.get("revision"))
-        yield f"The comparison was with {second.get('model') or 'a second store'}{_bracketed(revision)}."
+        model = second.get("model") or "a second store"
+        yield f"The comparison was with {model}{_bracketed(revision)}."
     if given.get("pool"):
         yield f"The scores of a row's tokens were pooled by their {given['pool']}."
     if "spans" in given:

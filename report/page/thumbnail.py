@@ -44,8 +44,8 @@ def thumbnail(answer: Answer) -> Thumbnail:
 
 
 def _of_curves(answer: Answer, curves: Curves) -> Thumbnail:
-    own, measure = curves.quoted, answer.measure.removesuffix(" there")
-    drawn, tone = Thumbnail(f"{measure} by {curves.axis}"), answer.verdict.tone.name.lower()
+    own, tone = curves.quoted, answer.verdict.tone.name.lower()
+    drawn = Thumbnail(f"{answer.measure} by {curves.axis}")
     values = [own.low, own.high, *(curve.value for curve in (own, *curves.others))]
     low, high = _range(np.concatenate([*values, [answer.null]]), at_least=answer.null - 1)
     x, y = _scale(own.x.min(), own.x.max(), _LEFT, _RIGHT), _scale(low, high, _BOTTOM, _TOP)
@@ -66,7 +66,7 @@ def _of_curves(answer: Answer, curves: Curves) -> Thumbnail:
 
 def _of_rows(answer: Answer) -> Thumbnail:
     rows = answer.counted
-    caption = answer.measure.removesuffix(" there") + ", one line a case" * (len(rows) > 1)
+    caption = answer.measure + ", case by case" * (len(rows) > 1)
     if len(rows) > _MOST_ROWS:
         ranked = sorted(rows, key=lambda row: -np.nan_to_num(row.number.value))
         rows = [ranked[k] for k in np.linspace(0, len(rows) - 1, _MOST_ROWS).astype(int)]
@@ -75,7 +75,8 @@ def _of_rows(answer: Answer) -> Thumbnail:
     drawn, x = Thumbnail(caption), _scale(low, high, _LEFT / 2, _RIGHT - 6)
     drawn.line("null", x([answer.null] * 2), [0, _BOTTOM + 2])
     for number, (row, (value, *bounds)) in enumerate(zip(rows, x(numbers), strict=True)):
-        y, tone = (number + 0.5) * _BOTTOM / len(rows), row.verdict.tone.name.lower()
+        y = (number + 0.5) * _BOTTOM / len(rows)
+        tone = (row if len(rows) > 1 else answer).verdict.tone.name.lower()
         drawn.line(f"{'other' if len(rows) > 15 else 'curve'} {tone}", bounds, [y, y])
         drawn.dot(f"{tone} {'small' * (len(rows) > 7)}", value, y)
     for label, place in _ticks([answer.null, high, low], x, 26):

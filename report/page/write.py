@@ -98,12 +98,13 @@ def write(
     drawn = [p.figure for p in exhibits.figures.values() if p.is_on_page or export is not None]
     rendered = rendering.render(drawn)
     shown = [section for section in sections if not section.is_unsupported] or sections
+    body = Body(arrange(shown), context, exhibits, rendered)
+    asked = [*(own.title for own in body.questions), *(own.record.question for own in shown)]
     left_out = [
         f'"{section.record.question}" is left out, since these data cannot answer it.'
         for section in sections
-        if all(section is not other for other in shown)
+        if section.record.question not in asked
     ]
-    body = Body(arrange(shown), context, exhibits, rendered)
     page = _page(body, shown, methods, title, [*notes, *left_out])
     if export is not None:
         files = folder.files(exhibits, rendered, methods.text(), methods.latex())

@@ -101,6 +101,8 @@ class Answer:
     supports: str = ""
     #: Of the answers to one question, that of the lowest rank is shown.
     rank: float = 0
+    #: What the line says after another answer, if that one is shown and this one qualifies it.
+    aside: str = ""
     #: The small figure. By default it shows the intervals of the rows that the tally counts.
     curves: Curves | None = None
 

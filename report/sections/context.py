@@ -36,7 +36,7 @@ class Context:
         return (model.rpartition("/")[2] if is_clear else model) * (len(models) > 1)
 
     def about(self, result: xr.Dataset) -> str:
-        """Name the model, store and target of an analysis of activations, where there are others."""
+        """Name the model, store and target of an analysis of activations, if there are others."""
         targets = {target_of(probes.readings[0].result) for probes in self.probes}
         concept = names_of(result).concept * (len(targets | {target_of(result)}) > 1)
         return ", ".join(filter(None, [self.origin(result), concept]))

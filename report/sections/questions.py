@@ -38,6 +38,11 @@ class Question:
     #: Why it has no answer, if no analysis asked it.
     untested: str = ""
 
+    def asides(self, lead: Answer) -> list[str]:
+        """Return what the other answers on the same model add to the one that is shown."""
+        others = (a for block in self.blocks for a in block.answers if a is not lead)
+        return [a.aside for a in others if a.aside and a.about == lead.about]
+
     @property
     def leads(self) -> list[Answer]:
         """The answers that the line shows: one for each model or target."""

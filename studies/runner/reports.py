@@ -29,7 +29,15 @@ _COMPARED: dict[str, Callable[..., xr.Dataset]] = {
     "p_ik_*": analysis.self_knowledge,
 }
 #: How the names of the results begin that the comparison shows for each model.
-_SIDE_BY_SIDE = ("probe_mass_mean", "probe_ridge", "transfer", "cosine", "effects", "calibration", "p_ik")
+_SIDE_BY_SIDE = (
+    "probe_mass_mean",
+    "probe_ridge",
+    "transfer",
+    "cosine",
+    "effects",
+    "calibration",
+    "p_ik",
+)
 
 
 def outdate_report(study: Study, model: str) -> None:
@@ -87,7 +95,9 @@ def compare_models(study: Study) -> Path | None:
                     skipped.append(f"Skipped {name}: {error}")
     if not results:
         return None
-    beside = {name: result for model in study.models for name, result in _main_results(study, model)}
+    beside = {
+        name: result for model in study.models for name, result in _main_results(study, model)
+    }
     return write_folder(results, study.output / "comparison", skipped, True, beside)
 
 

@@ -36,7 +36,11 @@ def check_folder(output: Path, overwrite: bool) -> set[Path]:
 
 
 def write_folder(
-    results: Mapping[str, xr.Dataset], output: Path, notes: Sequence[str], overwrite: bool, beside: Mapping[str, xr.Dataset] | None = None
+    results: Mapping[str, xr.Dataset],
+    output: Path,
+    notes: Sequence[str],
+    overwrite: bool,
+    beside: Mapping[str, xr.Dataset] | None = None,
 ) -> Path:
     """Save the results, write their report, and return its path.
 

@@ -31,7 +31,10 @@ function save(blob, name) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-const spelled = (number) => (number === null ? "" : String(Number(number.toPrecision(Math.abs(number) < 1000 ? 3 : 6))));
+function spelled(number) {
+  if (number === null) return "";
+  return String(Math.abs(number) < 100 ? Number(number.toPrecision(3)) : Math.round(number));
+}
 
 function startPage() {
   const questions = [...document.querySelectorAll("details.question")];

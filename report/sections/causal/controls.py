@@ -3,7 +3,7 @@
 import xarray as xr
 
 from ...number import Number
-from ..answer import UNDECIDED, Tone, Verdict
+from ..answer import NO, NOT_SHOWN, PARTLY, UNCLEAR, UNDECIDED, YES, Row, Tone, Verdict, having
 from ..selection import passes
 from ..wording import pvalue
 
@@ -11,6 +11,7 @@ SPECIFIC = Verdict("beats the controls", Tone.GOOD)
 LIKE_RANDOM = Verdict("moves, as controls may", Tone.MIXED)
 UNCONTROLLED = Verdict("moves, without controls", Tone.MIXED)
 BACKWARDS = Verdict("moves the wrong way", Tone.BAD)
+_BEYOND = "beyond the controls"
 #: What follows the shift in a sentence.
 CLAUSES = {
     SPECIFIC: ", which is more than random directions do",
@@ -31,9 +32,23 @@ def against_controls(shift: xr.Dataset, specificity: xr.Dataset, *, is_intended:
     return SPECIFIC if passes(specificity) else LIKE_RANDOM
 
 
+def is_causal(rows: list[Row]) -> Verdict:
+    """Judge one direction by its strengths. A shift that random ones may give too shows nothing."""
+    if having(rows, SPECIFIC):
+        return PARTLY if not_specific(rows) else YES
+    if having(rows, LIKE_RANDOM) or having(rows, UNCONTROLLED):
+        return UNCLEAR
+    return NO if having(rows, BACKWARDS) else NOT_SHOWN
+
+
+def not_specific(rows: list[Row]) -> list[Row]:
+    """Return the rows that had controls, and are not shown to beat them."""
+    return [row for row in rows if row.more[_BEYOND] and row.verdict != SPECIFIC]
+
+
 def controls_of(specificity: xr.Dataset) -> dict[str, object]:
-    """Return the columns on the controls, if there were any."""
+    """Return the columns on the controls, which are empty if there were none."""
     if specificity["pvalue"].isnull():
-        return {}
+        return {_BEYOND: "", "its adjusted p": ""}
     rank = f"{pvalue(specificity)} among {specificity['n_controls'].item()}"
-    return {"beyond the controls": Number.of(specificity), "its adjusted p": rank}
+    return {_BEYOND: Number.of(specificity), "its adjusted p": rank}

@@ -11,7 +11,7 @@ from ...figures.causal.plot_dose_response import plot_dose_response
 from ...figures.causal.plot_effects import plot_effects
 from ...figures.pictures import Picture, picture
 from ...number import Number
-from ..answer import CAUSAL, NOT_SHOWN, UNCLEAR, UNDECIDED, Answer, Row, overall
+from ..answer import CAUSAL, NOT_SHOWN, UNCLEAR, UNDECIDED, Answer, Row
 from ..context import Context
 from ..record import Record, each
 from ..wording import evidence, pvalue
@@ -24,6 +24,7 @@ from .controls import (
     UNCONTROLLED,
     against_controls,
     controls_of,
+    is_causal,
 )
 
 _BROKEN_MASS = 0.5
@@ -55,7 +56,7 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     )
     sentence += " The model cannot do the task unsteered." * is_unable
     sentence += " The steering may only have broken the model." * is_broken
-    verdict = overall([row])
+    verdict = is_causal([row])
     yield Answer(
         verdict=UNCLEAR if (is_unable or is_broken) and verdict != NOT_SHOWN else verdict,
         sentence=sentence,
@@ -100,8 +101,8 @@ def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
     views = (("to_true", "shift"), ("to_false", "shift"), ("both", "answer_mass"))
     panels = [partial(plot_dose_response, result, goal=goal, metric=one) for goal, one in views]
     caption = (
-        f"{start}The shift and the answer mass on {data}, by strength. Where the answer mass falls, "
-        "steering has broken the model."
+        f"{start}The shift and the answer mass on {data}, by strength. Where the answer mass "
+        "falls, steering has broken the model."
     )
     yield picture(panels, caption, 3, (3.6, 3))
 

@@ -13,13 +13,13 @@ from ...figures.causal.plot_side_effects import SIDE_EFFECTS, plot_side_effects
 from ...figures.pictures import Picture, picture, small_multiples
 from ...figures.style import plain
 from ...number import Number
-from ..answer import CAUSAL, UNDECIDED, YES, Answer, Curve, Curves, Row, having, overall
+from ..answer import CAUSAL, UNDECIDED, Answer, Curve, Curves, Row, having
 from ..context import Context
 from ..record import Record, each
 from ..selection import passes
-from ..wording import MOST_LISTED, evidence, pvalue, series
+from ..wording import evidence, pvalue, series
 from .comparisons import beaten, with_few_pairs
-from .controls import CLAUSES, SPECIFIC, against_controls, controls_of
+from .controls import CLAUSES, SPECIFIC, against_controls, controls_of, is_causal, not_specific
 
 #: Of more directions than this, those with the largest shifts are drawn.
 _MOST_DIRECTIONS = 6
@@ -105,14 +105,13 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
         f"Steering along '{direction}' {claim} on {datasets_of(result)}: shift {row.number} at "
         f"strength {row.labels['strength']}{CLAUSES.get(row.verdict, '')}."
     )
-    if row.verdict == SPECIFIC and len(alike) < len(own):
-        others = [str(one.labels["strength"]) for one in own if one.verdict != SPECIFIC]
-        where = series(others, "or") if len(others) <= MOST_LISTED else "every strength"
-        sentence += f" That it beats them is not shown at {where}."
+    if row.verdict == SPECIFIC and (others := not_specific(own)):
+        failing = series((str(one.labels["strength"]) for one in others), "or")
+        sentence += f" At strength {failing} it is not shown to beat them."
     shifts = result.sel(metric="shift", direction=direction)
     is_chosen = len(names) < result.sizes["direction"]
     yield Answer(
-        verdict=YES if row.verdict == SPECIFIC else overall(own),
+        verdict=is_causal(own),
         sentence=sentence,
         measure="shift",
         null=0,

@@ -86,8 +86,8 @@ def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
         layer, _ = _layer(result, context)
         pairs = [(str(case.labels["data"]), str(case.labels["and"])) for case in cases]
         caption = (
-            f"{context.prefix(result)}The cosine between the mass-mean directions of two data sets, "
-            f"by layer. {relations.cosine_caption(result, layer)}"
+            f"{context.prefix(result)}The cosine between the mass-mean directions of two data "
+            f"sets, by layer. {relations.cosine_caption(result, layer)}"
         )
         caption += " These are the first pairs of the table." * (len(pairs) > _MOST_CURVES)
         size = (5.6, 3.5 + 0.2 * len(pairs[:_MOST_CURVES]))

@@ -14,10 +14,11 @@ from ...display_names import datasets_of, name_of, names_of
 from ...figures.geometry.plot_cosine import plot_cosine
 from ...figures.pictures import Picture, small_multiples
 from ...figures.style import mark_layer, plain
-from ..answer import CONFOUND, UNDECIDED, Answer, Row, Tone, Verdict, most_alarming
+from ..answer import CONFOUND, NO_SIGN, UNDECIDED, Answer, Row, Tone, Verdict, most_alarming
 from ..context import Context
 from ..record import Record
 from ..selection import grouped, with_dims
+from ..wording import series
 from . import relations
 from .relations import ALIGNED, OPPOSED, ORTHOGONAL, SAME, Case
 
@@ -62,18 +63,22 @@ def _answers(results: list[xr.Dataset], context: Context) -> Iterator[Answer]:
         claim = _CLAIMS[row.verdict.tone]
         if row.verdict.tone == Tone.BAD and row.number.value < 0:
             claim = "may be just the opposite of"
+        concept = names_of(own[0]).concept
+        features = series(dict.fromkeys(str(one.labels["feature"]) for one in rows), "and of")
         adjusted = "layers and features" + ", but not over data sets" * (len(own) > 1)
         yield Answer(
             question=CONFOUND,
             verdict=verdict,
             sentence=f"In {row.labels['data']} at layer {row.labels['layer']}, the direction of "
-            f"{names_of(own[0]).concept} {claim} that of {row.labels['feature']}: cosine "
+            f"{concept} {claim} that of {row.labels['feature']}: cosine "
             f"{row.number}.",
             measure="cosine",
             null=0,
             rows=rows,
             notes=[why, relations.definitions(own[0], adjusted)],
             about=context.about(own[0]),
+            aside=f"The direction of {concept} is orthogonal to that of {features}."
+            * (verdict == NO_SIGN),
             # That a cosine is undecided says less than any baseline does.
             rank=(rank if row.verdict != UNDECIDED else len(_CLAIMS)) + 0.2,
             curves=relations.curves_of(cases, cases[rows.index(row)], layer),
@@ -88,8 +93,9 @@ def _pictures(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
     for own in grouped(results, lambda result: (context.about(result), names_of(result).concept)):
         layer, _ = relations.shown_layer(_cases(own), context)
         caption = (
-            f"{context.prefix(own[0])}The cosine between the direction of {names_of(own[0]).concept} "
-            f"and that of each other feature, by layer. {relations.cosine_caption(own[0], layer)}"
+            f"{context.prefix(own[0])}The cosine between the direction of "
+            f"{names_of(own[0]).concept} and that of each other feature, by layer. "
+            f"{relations.cosine_caption(own[0], layer)}"
         )
         yield small_multiples([partial(draw, result, layer) for result in own], caption)
 
@@ -97,11 +103,12 @@ def _pictures(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
 RECORD = Record(
     order=60,
     title="Is its direction that of another feature?",
-    text="All directions are fitted together, so that each is free of the others.",
+    text="A feature can predict the target well and still lie along another direction. All "
+    "directions are fitted together here, so that each is free of the others.",
     method="The directions of the target and of other features were fitted in one regression, and "
     "their cosines were corrected for estimation noise.",
-    inference="Intervals are Fieller's (1954), from a jackknife over groups. Orthogonality and "
-    "sameness were tested by equivalence tests, with Holm's adjustment.",
+    inference="These have Fieller's (1954) intervals, and Holm-adjusted equivalence tests of "
+    "orthogonality.",
     answers=_answers,
     pictures=_pictures,
     focus=lambda result, context: {

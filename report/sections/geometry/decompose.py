@@ -69,9 +69,10 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     yield Answer(
         supports=NEGATION,
         verdict=PARTLY if is_elsewhere else verdict,
-        sentence=f"At layer {layer}, {'though not at the best, ' * is_elsewhere}{claim}. The topic "
-        f"least like the others is {cases[at].labels['topic']}: cosine {rows[at].number}.",
-        measure="cosine with the other topics",
+        sentence=f"At layer {layer}, {'though not at the best layer, ' * is_elsewhere}"
+        f"{claim}. The topic least like the others is {cases[at].labels['topic']}: "
+        f"cosine {rows[at].number}.",
+        measure="cosine",
         null=0,
         rows=rows,
         notes=["Verdicts are adjusted over layers, and are about these topics only."],

@@ -68,7 +68,7 @@ def _answers(results: list[xr.Dataset], context: Context) -> Iterator[Answer]:
                 verdict=MEASURED,
                 sentence=f"At layer {first['layer']}, the first {which} {rows[0].number} of the "
                 f"variance in {first['data']}.",
-                measure="share of the variance",
+                measure="share of variance",
                 rows=rows,
                 notes=["The share is measured on groups that the components were not fitted to."],
                 about=context.origin(own[0]),
@@ -91,8 +91,8 @@ def _pictures(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
         draw = partial(plot_pca, own, color=colour)
         panels = [partial(draw, layer=int(layer), legend=layer == shown[0]) for layer in shown]
         caption = (
-            f"{context.prefix(result)}The statements of {'+'.join(basis)} on its first two principal "
-            f"components, in several layers, coloured by "
+            f"{context.prefix(result)}The statements of {'+'.join(basis)} on its first two "
+            "principal components, in several layers, coloured by "
             f"{label_names(result).concept if colour == 'label' else repr(colour)}."
         )
         caption += " The explorer has the other data sets." * (

@@ -88,10 +88,11 @@ def curves_of(cases: list[Case], quoted: Case, layer: int) -> Curves | None:
 
 def definitions(result: xr.Dataset, adjusted_over: str) -> str:
     """Say what the relations mean."""
+    within, above = (result[name].item() for name in ("orthogonal_within", "same_above"))
     return (
-        f'"Orthogonal" is a cosine shown to lie within {result["orthogonal_within"].item():g} of 0, '
-        f'and "the same" one above {result["same_above"].item():g}. "Aligned" and "opposed" only '
-        f"differ from 0. Tests are adjusted over {adjusted_over}. An interval from -1 to 1 means "
+        f'"Orthogonal" is a cosine shown to lie within {within:g} of 0, and "the same" one above '
+        f'{above:g}. "Aligned" and "opposed" only differ from 0. '
+        f"Tests are adjusted over {adjusted_over}. An interval from -1 to 1 means "
         "that a direction cannot be told from zero."
     )
 
@@ -100,6 +101,6 @@ def cosine_caption(result: xr.Dataset, layer: int) -> str:
     """Say how to read a figure of cosines by layer."""
     return (
         f"Bands are {level(result)} intervals for one layer at a time, and the vertical line marks "
-        f"layer {layer}. Dotted curves are not corrected for noise. A pale bar from -1 to 1 marks a "
-        "layer where a direction cannot be told from zero."
+        f"layer {layer}. Dotted curves are not corrected for noise. A pale bar from -1 to 1 marks "
+        "a layer where a direction cannot be told from zero."
     )

@@ -162,9 +162,9 @@ def _along(pairs: xr.Dataset, metric: str, ax: Axes) -> None:
 RECORD = Record(
     order=67,
     title="How alike are the layers?",
-    text="The directions of most variance decide CKA, so it does not show that a concept is shared. "
-    "Both it and the cosine are corrected for the noise of the sample; papers usually report the "
-    "uncorrected values.",
+    text="The directions of most variance decide CKA, so it does not show that a concept is "
+    "shared. Both it and the cosine are corrected for the noise of the sample; papers usually "
+    "report the uncorrected values.",
     method="Layers were compared by linear CKA (Kornblith et al., 2019), estimated from pairs of "
     "statements that share no group.",
     inference="Intervals come from a jackknife over groups.",

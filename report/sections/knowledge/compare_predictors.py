@@ -32,14 +32,13 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
         return
     shown = having(rows, PREDICTS)
     row = max(shown or rows, key=lambda row: row.number.value)
-    claim = (
-        f"{some(len(shown), len(rows), 'scores')} tell" if shown else "no score is shown to tell"
-    )
-    if len(rows) == 1 and shown:
-        claim = "the one score tells"
+    claim = "no score is shown to tell right from wrong"
+    if shown:
+        count = some(len(shown), len(rows), "scores") if len(rows) > 1 else "the score"
+        claim = f"right is told from wrong by {count}"
     yield Answer(
         verdict=YES if shown else NOT_SHOWN,
-        sentence=f"For {topic(result)}, {claim} right from wrong. The highest is "
+        sentence=f"For {topic(result)}, {claim}. The highest is "
         f"{row.labels['predictor']}: AUROC {row.number}.",
         measure="AUROC",
         null=0.5,

@@ -41,7 +41,7 @@ def topic(result: xr.Dataset) -> str:
     datasets = [name for name in result.attrs.get("datasets", ()) if name != "data"]
     notes = [f"P(IK) as a {form}"] * bool(form)
     notes += ["after temperature scaling"] * bool(parameters.get("temperature_scaling"))
-    text = (what + f" on {series(datasets)}" if datasets else what or "predictions").strip()
+    text = f"{what or 'predictions'} on {series(datasets)}" if datasets else what or "predictions"
     return text + (f" ({'; '.join(notes)})" if notes else "")
 
 

@@ -23,12 +23,12 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
         labels = {"P(IK) of": own, "beside": other}
         rows.append(difference(labels, cells.sel(metric="own_minus_other"), **more))
     row = (having(rows, HIGHER) or rows)[0]
-    rest = "So is the other's." if rows[0].verdict == rows[1].verdict == HIGHER else ""
-    rest = "That is not shown for the other model." if len(having(rows, HIGHER)) == 1 else rest
+    rest = ["", " That is not shown for the other model.", " So is the other's."]
     yield Answer(
         verdict=overall(rows),
         sentence=f"The AUROC of {row.labels['P(IK) of']}'s P(IK) on its own successes "
-        f"{compared(row)} that on {row.labels['beside']}'s: the difference is {row.number}. {rest}".strip(),
+        f"{compared(row)} that on {row.labels['beside']}'s: the difference is {row.number}."
+        + rest[len(having(rows, HIGHER))],
         measure="AUROC, own minus other",
         null=0,
         rows=rows,

@@ -16,7 +16,7 @@ from .best_layer import Probes, Reading
 if TYPE_CHECKING:
     from ..context import Context
 
-_BASELINES = {"text": "the wording alone", "logprob": "the text's log-probability alone"}
+_BASELINES = {"text": "wording alone", "logprob": "log-probability alone"}
 _AS_GOOD, _WEAKER = Verdict("may match the probe", Tone.BAD), Verdict("weaker", Tone.MIXED)
 _VAGUE, _NOTHING = Verdict("undecided", Tone.OPEN), Verdict("not above chance", Tone.GOOD)
 

@@ -79,7 +79,7 @@ class Probes:
 
     @cached_property
     def quoted(self) -> tuple[Reading, Place]:
-        """The place with the highest mean score, and the first probe that is shown to read there."""
+        """The first probe that is shown to read where the mean score is highest, and that place."""
         among = [reading for reading in self.leading if reading.readable] or self.leading
         shared = [p for p in among[0].numbers if all(p in reading.numbers for reading in among)]
         if shared:

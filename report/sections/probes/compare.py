@@ -63,7 +63,7 @@ def _answers(results: list[xr.Dataset], context: Context) -> Iterator[Answer]:
             else PARTLY,
             sentence=f"The {name_of(metric)} {claim}. In {quoted.labels['data']}, {where}, the "
             f"difference is {quoted.number}.",
-            measure=f"{name_of(metric)}, first minus second",
+            measure=f"difference in {name_of(metric)}",
             null=0,
             rows=rows,
             notes=[

@@ -64,7 +64,7 @@ RECORD = Record(
     text="Erasure removes all that a linear probe could read of another feature.",
     method="Probes were refitted after linear erasure by LEACE (Belrose et al., 2023), which was "
     "fitted on the training folds.",
-    inference="Scores before and after were compared as paired, with Holm's adjustment over layers.",
+    inference="Scores before and after were paired, with Holm's adjustment over layers.",
     answers=each(_answers),
     focus=lambda result, context: {"layer": _layer(result, context), "metric": "auroc_change"},
 )

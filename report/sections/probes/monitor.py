@@ -64,9 +64,10 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     start = f"Set to flag {row.labels['chosen rate']} of {controls}, the monitor{_where(cells[at])}"
     sentence = f"{start} has no labelled rows to catch."
     if row.verdict.word:
-        sentence = f"{start} catches {row.number} of the rows with {_caught(result)} in {row.labels['data']}."
-    if "controls needed" in row.more:
-        sentence += f" The controls are too few for a lower bound: it takes about {row.more['controls needed']}."
+        rows_to_catch = f"the rows with {_caught(result)} in {row.labels['data']}"
+        sentence = f"{start} catches {row.number} of {rows_to_catch}."
+    if needed := row.more.get("controls needed"):
+        sentence += f" The controls are too few for a lower bound, which takes about {needed}."
     elif (
         row.verdict.word
         and cells[at]["band_low"].sel(metric="false_positive_rate") > cells[at]["fpr"]
@@ -120,8 +121,9 @@ def _focus(result: xr.Dataset, context: Context) -> dict[str, Any]:
 def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
     if (shown := _shown(result))["roc"].notnull().any():
         caption = (
-            f"{context.prefix(result)}Recall against the false-positive rate{_where(shown)}, with {level(result)} intervals "
-            "for each rate. A band reaches 0 where the controls are too few for that rate."
+            f"{context.prefix(result)}Recall against the false-positive rate{_where(shown)}, with "
+            f"{level(result)} intervals for each rate. A band reaches 0 where the controls are too "
+            "few for that rate."
         )
         if result.attrs["parameters"]["control"]:
             caption += (
@@ -159,8 +161,8 @@ RECORD = Record(
     "flagged. Recall is the share of the rows to catch that are then flagged. Other harmless rows "
     "may be flagged more often than the controls, and the table says how often.",
     method="Thresholds were set on the pooled scores of controls, and recall was measured at them.",
-    inference="Its interval joins Wilson's with the bounds of the threshold (Zou and Donner, 2008), "
-    "and holds for all layers at once.",
+    inference="Its interval joins Wilson's with the bounds of the threshold (Zou and Donner, "
+    "2008), and holds for all layers at once.",
     answers=each(_answers),
     pictures=each(_pictures),
     focus=_focus,

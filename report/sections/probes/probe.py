@@ -86,7 +86,7 @@ def _readable(probes: Probes, context: Context) -> Answer:
     return Answer(
         verdict=overall(rows),
         sentence=sentence,
-        measure=f"{metric} there",
+        measure=metric,
         null=float(np.max(chance(reading.scores))),
         rows=rows,
         notes=[
@@ -166,8 +166,8 @@ def _pictures(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
         names = [datasets_of(own[0].result) for own in by_data]
         caption = (
             f"{start}The held-out {metric} of probes for {concept}, by layer. Bands and bars are "
-            f"{level(first.result)} intervals, for all layers at once. The grey line is chance, and "
-            f"the vertical one marks layer {place[0]}. Broken lines use no activations."
+            f"{level(first.result)} intervals for all layers at once. The grey line is chance, and "
+            f"the vertical one marks layer {place[0]}. Black broken lines are baselines."
         )
         yield small_multiples([partial(_draw, own, place[0], names) for own in by_data], caption)
         for reading in probes.leading:
@@ -241,7 +241,6 @@ def _inference(results: list[xr.Dataset]) -> str:
 RECORD = Record(
     order=10,
     title=READABLE,
-    text="No probe is scored on a statement that it was fitted to.",
     method="Linear probes were fitted to each layer, following Marks and Tegmark (2023). Unless a "
     "fixed split is named, they were scored by five-fold cross-validation that keeps groups whole.",
     inference=_inference,

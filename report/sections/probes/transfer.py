@@ -14,11 +14,11 @@ from ...display_names import level, method_of, name_of, names_of
 from ...figures.pictures import Picture, picture
 from ...figures.plot_forest import forest_size, plot_forest
 from ...figures.probes.plot_transfer import plot_transfer
-from ..answer import NEGATION, TRANSFER, Answer, Row, having, overall
+from ..answer import NEGATION, NOT_SHOWN, TRANSFER, UNCLEAR, Answer, Row, having, overall
 from ..context import Context
 from ..record import Record, each
 from ..wording import some
-from .transfer_pairs import ON_BOTH, REVERSES, WORKS, Pair, Pairs, claimed, shown_layer
+from .transfer_pairs import REVERSES, WORKS, Pair, Pairs, claimed, shown_layer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,6 +30,7 @@ _TESTED = {
     CONTINUOUS: "The test is on the covariance of the predictions with the target. R² is also "
     "lowered by another offset or scale, and its interval is only for these very probes.",
 }
+_OLDER = "This result is of an older kind, which a probe from random labels may match."
 _FLIP = (
     "A probe that saw only plain statements can also pick up a feature that flips under negation. "
     "It then reverses, and the directions of a data set and of its negation point apart. One "
@@ -42,9 +43,13 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     for question, own in pairs.by_question().items():
         rows = [pair.row for pair in own]
         sentence = (_on_negation if question == NEGATION else _on_other_data)(pairs, rows)
+        verdict = overall(rows)
+        # Version 0.1.0 tested only the fitted probes, and those from random labels passed too.
+        if "fitted_low" not in result and verdict != NOT_SHOWN:
+            verdict, sentence = UNCLEAR, f"{sentence} {_OLDER}"
         yield Answer(
             question=question,
-            verdict=overall(row for row in rows if row.verdict != ON_BOTH),
+            verdict=verdict,
             sentence=sentence,
             measure=name_of(claimed(result)),
             null=pairs.null,
@@ -58,11 +63,11 @@ def _on_other_data(pairs: Pairs, rows: list[Row]) -> str:
     works, reverses = having(rows, WORKS), having(rows, REVERSES)
     quoted = (works or reverses or rows)[0]
     start, score = f"At layer {pairs.layer}, a probe", _score(pairs, quoted)
+    case = _case(pairs, quoted)
     if column := pairs.result.attrs["parameters"].get("leave_out"):
         start += f" that never saw one value of '{column}'"
-        case, cases, target = f"for {quoted.labels['tested on']}", "values", "it"
+        cases, target = "values", "it"
     else:
-        case = "from {trained on} to {tested on}".format_map(quoted.labels)
         if len(rows) == 1:
             does = "carries over" if works else "reverses" if reverses else "is not shown to work"
             return f"{start} {does} {case}: {score}."
@@ -72,6 +77,8 @@ def _on_other_data(pairs: Pairs, rows: list[Row]) -> str:
     does = "carries over to" if works else "reverses on"
     count = some(len(works or reverses), len(rows), cases)
     also = f" It reverses in {len(reverses)}." * bool(works and reverses)
+    if works and len(others := [row for row in rows if row.verdict != WORKS]) == 1:
+        also = f" {'It reverses' if reverses else 'That is not shown'} {_case(pairs, others[0])}."
     return f"{start} {does} {target} in {count}, such as {case}: {score}.{also}"
 
 
@@ -85,8 +92,7 @@ def _on_negation(pairs: Pairs, rows: list[Row]) -> str:
         f"At layer {pairs.layer}, a probe {does} across negation"
         + f"{count}, such as" * (is_shown and len(single) > 1)
         + ", as" * (not is_shown and len(single) > 1)
-        + " from {trained on} to {tested on}".format_map(quoted.labels)
-        + f": {_score(pairs, quoted)}."
+        + f" {_case(pairs, quoted)}: {_score(pairs, quoted)}."
     )
     both = [row for row in rows if row.labels["trained on"] in pairs.on_both]
     own = [row for row in both if row.labels["tested on"] in quoted.labels.values()] or both
@@ -96,21 +102,25 @@ def _on_negation(pairs: Pairs, rows: list[Row]) -> str:
     return sentence
 
 
+def _case(pairs: Pairs, row: Row) -> str:
+    is_left_out = "leave_out" in pairs.result.attrs["parameters"]
+    return ("for {tested on}" if is_left_out else "from {trained on} to {tested on}").format_map(
+        row.labels
+    )
+
+
 def _score(pairs: Pairs, row: Row) -> str:
     return f"{name_of(claimed(pairs.result))} {row.number}"
 
 
 def _notes(pairs: Pairs) -> list[str]:
     result = pairs.result
-    # Results from before the training sample was allowed for are about the fitted probes alone.
-    allows = "fitted_low" in result
     return [
         f"This is the layer {pairs.why}. Others may differ." * (np.size(result["layer"]) > 1),
         "A verdict needs both an interval that excludes chance and a test that is adjusted over "
         "all layers and pairs.",
         f"Both allow for another training sample. {_TESTED[target_kind(result.attrs)]}"
-        if allows
-        else "A probe fitted on another sample, or to random labels, may score as well.",
+        * ("fitted_low" in result),
         "Twins of the test statements were allowed in training."
         * (not result.attrs["parameters"]["hold_out_groups"]),
     ]
@@ -118,6 +128,8 @@ def _notes(pairs: Pairs) -> list[str]:
 
 def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
     pairs, metric = Pairs.of(result, context), claimed(result)
+    if not pairs.pairs and np.size(result["train"]) == np.size(result["test"]) == 1:
+        return
     caption = (
         f"{context.prefix(result)}The {name_of(metric)} of {method_of(result.attrs)} probes for "
         f"{names_of(result).concept} at layer {pairs.layer}, with {level(result)} intervals."
@@ -138,7 +150,7 @@ def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
         and target_kind(result.attrs) == BINARY
     ]
     few_shot = xr.concat(answers, "test").drop_duplicates("test") if answers else None
-    size = (3.2 + 0.85 * result.sizes["test"], 1.8 + 0.45 * (result.sizes["train"] + len(answers)))
+    size = (3.4 + 0.9 * result.sizes["test"], 1.8 + 0.45 * (result.sizes["train"] + len(answers)))
     caption += " A row's probe is scored on the column's data."
     for question, own in (pairs.by_question() or {TRANSFER: []}).items():
         marks = (
@@ -157,9 +169,12 @@ def _matrix(pairs: Pairs, counted: list[Pair], few_shot: xr.Dataset | None, ax: 
     result = pairs.result
     plot_transfer(result, layer=pairs.layer, metric=claimed(result), few_shot=few_shot, ax=ax)
     verdicts = {pair.cell: pair.row.more.get("verdict", pair.row.verdict.word) for pair in counted}
+    for text in ax.texts if counted else ():
+        if tuple(text.get_position())[::-1] not in verdicts:
+            text.set_color("0.35")
     for row, column in np.ndindex(result.sizes["train"], result.sizes["test"]) if counted else ():
         if (row, column) not in verdicts:
-            veil = Rectangle((column - 0.5, row - 0.5), 1, 1, fc="white", alpha=0.72, zorder=4)
+            veil = Rectangle((column - 0.5, row - 0.5), 1, 1, fc="white", alpha=0.8, zorder=2)
             ax.add_patch(veil)
         elif dashes := {WORKS.word: "-", REVERSES.word: "--"}.get(str(verdicts[row, column])):
             for colour, width, style in (("white", 3.2, "-"), ("black", 1.6, dashes)):

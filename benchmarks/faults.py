@@ -350,9 +350,11 @@ def main() -> None:
         name for name in OPERATIONS if not (options.no_model and name in ("extract", "tokens"))
     ]
     os.environ |= {"OMP_NUM_THREADS": "1", "no_proxy": "127.0.0.1"}
-    model = ["probestats.activations", "transformers.models.llama.modeling_llama"]
+    # Packages load their names lazily, so each child would import the modules behind them anew.
+    used = (stores.from_arrays, stores.add_columns, stores.merge, stores.pack, StoreWriter)
+    model = ["probestats.activations.extraction.job", "transformers.models.llama.modeling_llama"]
     # xarray imports Dask, if it is there, for the first Dataset of each process.
-    common = ["probestats.stores", "dask.array"]
+    common = [*(one.__module__ for one in used), remote.__name__, "dask.array"]
     PROCESSES.set_forkserver_preload(common if options.no_model else common + model)
     remote._PAUSES = (0.0,) * len(remote._PAUSES)
     rng, few = np.random.default_rng(options.seed), -(-options.kills // 4)

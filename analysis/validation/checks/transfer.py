@@ -35,27 +35,30 @@ class Outcome(NamedTuple):
 
 def check_transfer(batch: Batch, method: str) -> None:
     """A probe on a new data set, on its training set's twin, and on the training set itself."""
-    chosen, names = Method.of(method), batch.datasets("transfer")
-    paired = chosen.traits.needs_pairs or chosen.traits.needs_negations
-    train = ("topic0", "neg_topic0") if paired else ("topic0",)
-    apart = [name for name in _PLACES if name in names and name not in train]
-    run = partial(_outcomes, batch, chosen, train)
-
-    def record_power(place: str, outcomes: list[Outcome]) -> None:
-        for one in outcomes:
-            batch.tally.alternative(f"{_RANDOM_TRAINING}, {place}", one.cell.pvalue)
-
     if batch.has_signal:
-        request = batch.request("transfer", alike=True)
-        for name, outcomes in run(request, apart if paired else [*apart, "topic0"]):
-            record_expected(batch, outcomes, f", {_PLACES[name]}")
-            for cell, y, scores, truth in outcomes if name != "topic0" else ():
-                usual = textbook.score_errors(y, scores)
-                batch.scores(cell.fitted, truth, usual, f" as fitted, {_PLACES[name]}", ("auroc",))
-            if batch.measures_power(request) and name in apart[:1]:
-                record_power(_PLACES[name], outcomes)
+        check_intervals(batch, method)
+    _check_nulls(batch, method)
+
+
+def check_intervals(batch: Batch, method: str) -> None:
+    """The intervals under the world's own signal, as expected and as fitted."""
+    chosen, train, apart = _roles(batch, method)
+    request = batch.request("transfer", alike=True)
+    tests = apart if len(train) > 1 else [*apart, "topic0"]
+    for name, outcomes in _outcomes(batch, chosen, train, request, tests):
+        record_expected(batch, outcomes, f", {_PLACES[name]}")
+        for cell, y, scores, truth in outcomes if name != "topic0" else ():
+            usual = textbook.score_errors(y, scores)
+            batch.scores(cell.fitted, truth, usual, f" as fitted, {_PLACES[name]}", ("auroc",))
+        if batch.measures_power(request) and name in apart[:1]:
+            _record_power(batch, _PLACES[name], outcomes)
+
+
+def _check_nulls(batch: Batch, method: str) -> None:
+    chosen, train, apart = _roles(batch, method)
     if not apart:
         return
+    run = partial(_outcomes, batch, chosen, train)
     # Cross-fitting costs six times the fits, so the slower methods meet their nulls in one place.
     tests = apart if chosen.traits.streams else apart[:1]
     nulls = {
@@ -64,7 +67,7 @@ def check_transfer(batch: Batch, method: str) -> None:
     }
     if isinstance(batch.world, World):
         for name, outcomes in run(batch.request("transfer", faint=1.0), tests[:1]):
-            record_power(_PLACES[name], outcomes)
+            _record_power(batch, _PLACES[name], outcomes)
         if batch.has_signal:
             nulls["orthogonal directions"] = batch.request("orthogonal")
     for null, request in nulls.items():
@@ -73,6 +76,19 @@ def check_transfer(batch: Batch, method: str) -> None:
                 _record_null(batch, f"{null}, {_PLACES[name]}", one)
                 if (null, name) == (_RANDOM_TRAINING, tests[0]):
                     _record_scores(batch, one, {"auroc": CHANCE}, " from random labels")
+
+
+def _roles(batch: Batch, method: str) -> tuple[Method, tuple[str, ...], list[str]]:
+    """Return the method, the data sets that it trains on, and the others."""
+    chosen, names = Method.of(method), batch.datasets("transfer")
+    paired = chosen.traits.needs_pairs or chosen.traits.needs_negations
+    train = ("topic0", "neg_topic0") if paired else ("topic0",)
+    return chosen, train, [name for name in _PLACES if name in names and name not in train]
+
+
+def _record_power(batch: Batch, place: str, outcomes: list[Outcome]) -> None:
+    for one in outcomes:
+        batch.tally.alternative(f"{_RANDOM_TRAINING}, {place}", one.cell.pvalue)
 
 
 def _record_null(batch: Batch, quantity: str, one: Outcome) -> None:

@@ -86,20 +86,21 @@ def test_the_slice_fails_when_groups_are_ignored(check, world):
     assert not table["passed"].all()
 
 
-def on_scores():
-    table = analysis.audit(checks=["mass_mean"], worlds=["pairs"], trials=200, workers=1)
-    return table.set_index("quantity")["verdict"]
-
-
 def test_the_default_method_is_audited_in_every_world():
     assert set(CHECKS["mass_mean"].worlds) == set(WORLDS)
 
 
-def test_an_interval_of_0_to_1_fails(monkeypatch):
+def test_an_interval_of_0_to_1_and_a_test_that_returns_nan_each_fail(monkeypatch):
+    """Neither method calls the other, and they are judged in different cells."""
     monkeypatch.setattr(Score, "interval", lambda self, level: (0.0, 1.0))
-    assert set(on_scores()[["accuracy", "auroc", "auroc at chance"]]) == {"too wide"}
+    monkeypatch.setattr(Score, "pvalue", lambda self, either_side=False: float("nan"))
+    table = analysis.audit(checks=["mass_mean"], worlds=["pairs"], trials=200, workers=1)
+    verdicts = table.set_index("quantity")["verdict"]
+    assert set(verdicts[["accuracy", "auroc", "auroc at chance"]]) == {"too wide"}
+    assert verdicts["score test against chance"] == "not a number"
 
 
+@pytest.mark.usefixtures("without_transfers_nulls")
 def test_an_interval_that_is_a_fifth_too_narrow_fails(monkeypatch):
     def narrow(self, level):
         """For a fixed probe in a large sample, 1.96 standard errors are exact."""
@@ -109,11 +110,6 @@ def test_an_interval_that_is_a_fifth_too_narrow_fails(monkeypatch):
     table = analysis.audit(checks=["transfer"], worlds=["tiny"], trials=400, workers=1)
     verdicts = table.set_index("quantity")["verdict"]
     assert verdicts["auroc as fitted, new"].startswith("covers too seldom")
-
-
-def test_a_test_that_returns_nan_fails(monkeypatch):
-    monkeypatch.setattr(Score, "pvalue", lambda self, either_side=False: float("nan"))
-    assert on_scores()["score test against chance"] == "not a number"
 
 
 def test_a_check_that_records_nothing_fails(monkeypatch):

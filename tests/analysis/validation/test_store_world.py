@@ -103,6 +103,7 @@ def test_every_check_gives_numbers_on_real_activations(check):
     assert not table["not_a_number"].any()
 
 
+@pytest.mark.usefixtures("without_transfers_nulls")
 @pytest.mark.parametrize("sizes", [[2] * 300, np.arange(150) % 13 + 2])
 def test_transfer_fails_without_its_training_variance_whatever_the_groups(sizes, monkeypatch):
     monkeypatch.setattr(retraining, "_widened", lambda score, *rest: score.estimate(rest[-1]))

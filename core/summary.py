@@ -34,9 +34,9 @@ def summary(result: xr.Dataset, *, brief: bool = False) -> pd.DataFrame:
     >>> result = analysis.probe(store, datasets="cities", layers=[20])
     >>> analysis.summary(result, brief=True).round(3)
                   metric  layer  estimate  ci_low  ci_high  pvalue_adjusted
-    0           accuracy     20     0...
-    1  balanced_accuracy     20     0...
-    2              auroc     20     0...
+    0           accuracy     20     0.800   0.661    0.899              NaN
+    1  balanced_accuracy     20     0.800   0.661    0.899              NaN
+    2              auroc     20     0.932   0.830    0.981            0.001
     >>> analysis.summary(result)["n_groups"].tolist()
     [20, 20, 20]
     """

@@ -10,7 +10,6 @@ import numpy as np
 import xarray as xr
 
 from ..core.methods import BINARY, CONTINUOUS, MULTICLASS, target_kind
-from ..core.text.label_names import LABEL_AS_GIVEN
 from ..statements.builtin.builtin_names import builtin_files
 
 COLUMN_NAMES = {"auroc": "AUROC", "logprob": "log-probability", "n_tokens": "length in tokens"}
@@ -118,8 +117,7 @@ def label_names(result: xr.Dataset) -> Names:
     if datasets and datasets <= _builtin():
         return Names("", ("false", "true"), is_truth=True)
     if own := result.attrs.get("label_names"):
-        column = "label" if own["column"] == LABEL_AS_GIVEN else own["column"]
-        return Names(column, tuple(own["classes"]))
+        return Names(own["column"], tuple(own["classes"]))
     return Names("", ("false", "true"))
 
 

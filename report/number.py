@@ -26,7 +26,7 @@ class Number:
     @staticmethod
     def of(cell: xr.Dataset, names: Sequence[str] = POINTWISE, *, percent: bool = False) -> Number:
         """Read one cell of a result."""
-        value, low, high = (float(cell.variables[name].item()) for name in names)
+        value, low, high = (float(cell.variables[name].values.item()) for name in names)
         return Number(value, low, high, percent)
 
     @property

@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 
 from probestats import stores
+from probestats.report.sections.build import answers_of
 from probestats.report.sections.context import Context
-from probestats.report.sections.registry import all_records
+from probestats.report.sections.registry import record_of
+from probestats.report.sections.selection import grouped
 
-INTERVAL = r"\[-?\d[\d.]*, -?\d[\d.]*\]"
+ESTIMATE = r"-?\d[\d.]*%? \[-?[\d.inf]+, -?[\d.inf]+\]"
+#: Digits that are no part of a name.
+_NUMBER = re.compile(r"(?<![\w.-])-?\d+(?:[.,]\d+)*(?![\w-]|\.\d)")
 X, Y, NONE = np.array([4.0, 0, 0]), np.array([0, 4.0, 0]), np.zeros(3)
 
 
@@ -34,21 +38,37 @@ def planted(directions, *, n=120, seed=0, model="m"):
     return stores.from_arrays(x, table, model=model)
 
 
-def findings(*results):
-    """The findings of a report, without drawing the figures that would take most of the time."""
+def answers(*results):
+    """A report's answers, without its figures. Each number in a sentence must be in its table."""
     context = Context(list(results))
-    return [
-        finding
-        for name, record in all_records().items()
-        for finding in record.findings(context.results_of(name), context)
-    ]
+    ordered = sorted(results, key=lambda result: record_of(result).order)
+    made = [one for own in grouped(ordered, record_of) for one in answers_of(own, context)]
+    for answer in made:
+        grid = answer.table()
+        table = "\n".join([*(cell for row in grid.rows for cell in row), grid.note])
+        assert not missing_from(table, f"{answer.sentence} {answer.aside}"), (
+            answer.sentence,
+            table,
+        )
+        assert not re.search(r"\bnan\b", answer.sentence + table)
+    return made
+
+
+def missing_from(table, sentence):
+    """Return the sentence's estimates, counts and other numbers that a table's text lacks."""
+    counts = [f"{n} of {n}" for n in re.findall(r"\ball (\d+) ", sentence)]
+    counts += re.findall(r"\b\d+ of \d+\b", sentence)
+    whole = [own for own in (*re.findall(ESTIMATE, sentence), *counts) if own not in table]
+    return whole + sorted(set(_NUMBER.findall(sentence)) - set(_NUMBER.findall(table)))
 
 
 def told(*results):
-    """The findings as one text. Each must have an interval, and say what that is over."""
-    stated = findings(*results)
-    for finding in stated:
-        assert re.search(INTERVAL, finding.sentence), finding
-        assert "% intervals over" in finding.caveat
-        assert "nan" not in finding.sentence
-    return " ".join(f"{finding.sentence} {finding.caveat}" for finding in stated)
+    """The answers as one text: each one's verdict, sentence and notes."""
+    return " ".join(
+        f"{one.verdict.word}: {one.sentence} {' '.join(one.notes)}" for one in answers(*results)
+    )
+
+
+def cells(answer, heading):
+    """One column of an answer's table."""
+    return answer.table().frame()[heading].tolist()

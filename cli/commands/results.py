@@ -109,8 +109,8 @@ def plot_forest(
     result, figure = _open(store), Figure(layout="constrained")
     ax = probestats.report.plot_forest(result, metric=metric, ax=figure.add_subplot(), **labels)
     figure.set_size_inches(forest_size(len(ax.get_yticks())))
-    url, files = render([figure], vectors=format != "png")[figure]
-    content = files.get(format) or base64.b64decode(url.partition(",")[2])
+    (panel,), files = render([figure])[figure]
+    content = files.get(format) or base64.b64decode(panel.url.partition(",")[2])
     write_file(resolve(output), content, overwrite=overwrite)
     emit(f"{output}\n")
     _note_caveats(result)

@@ -37,7 +37,7 @@ def label_names(table: pd.DataFrame) -> LabelNames | None:
     for name in others:
         words = [_only_word(rows[name][rows["label"] == value]) for value in (0, 1)]
         if all(words) and words[0].lower() != words[1].lower():
-            return {"column": str(name), "classes": words}
+            return {"column": "label" if name == LABEL_AS_GIVEN else str(name), "classes": words}
     return None
 
 

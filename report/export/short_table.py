@@ -26,6 +26,7 @@ def short_table(result: xr.Dataset, context: Context, size: tuple[int, int]) -> 
         return None
     record, focus = record_of(result), _focus(result, context)
     has_bands = record.bounds == BAND and set(BAND) <= set(result)
+    has_bands = has_bands and not result["band_low"].equals(result["ci_low"])
     if has_bands:
         result = result.assign(
             {own: result[band] for own, band in zip(POINTWISE, BAND, strict=True)}
@@ -46,7 +47,7 @@ def short_table(result: xr.Dataset, context: Context, size: tuple[int, int]) -> 
                 chosen = _thinned(chosen, dim, most, focus)
                 notes.append(f"This shows {most} of the {count} values of {name_of(dim)}.")
     grid = grid_of(chosen, columns)
-    notes += ["The intervals hold for all layers at once."] * (has_bands and "layer" in result.dims)
+    notes += ["The intervals hold for all layers at once."] * has_bands
     return grid._replace(note=" ".join([grid.note, *notes]))
 
 

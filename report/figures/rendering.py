@@ -56,12 +56,13 @@ def _render(figure: Figure, settings: Any, fonts: set[str]) -> Rendered:
         fontManager.addfont(path)
     with matplotlib.rc_context(settings):
         drawn = Image.open(io.BytesIO(_save(figure, "png"))).convert("RGB")
-        panels = [_panel(drawn, figure, part) for part in figure.subfigs or [figure]]
+        parts: Sequence[Figure | SubFigure] = figure.subfigs
+        panels = [_panel(drawn, figure, part) for part in parts or [figure]]
         return Rendered(panels, {name: _save(figure, name) for name in VECTOR_FORMATS})
 
 
 def _panel(drawn: Image.Image, figure: Figure, part: Figure | SubFigure) -> Panel:
-    left, bottom, right, top = part.bbox.extents / figure.dpi * _DPI
+    left, bottom, right, top = (side / figure.dpi * _DPI for side in part.bbox.extents)
     cut, buffer = drawn.crop((left, drawn.height - top, right, drawn.height - bottom)), io.BytesIO()
     # A palette saves most of the space, but would put steps into a heat map's colours.
     if not any(ax.images for ax in part.axes):

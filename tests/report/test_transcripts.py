@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from chats import chat, planted
+from claims import told
 from matplotlib.figure import Figure
 
 from probestats import analysis, report, stores, studies
@@ -34,10 +35,8 @@ def watched():
     return analysis.monitor(table, fpr=0.2, pool="max")
 
 
-def test_the_finding_gives_the_recall_at_the_rate(watched, tmp_path):
-    assert re.search(
-        r"At 20% false positives .* recall of 21% \[\d+, \d+\]", page_of(watched, tmp_path)
-    )
+def test_the_answer_gives_the_recall_at_the_rate(watched):
+    assert re.search(r"Set to flag 20% .* catches 21% \[\d+, \d+\]", told(watched))
 
 
 def test_the_highest_scoring_and_the_missed_come_first(watched, tmp_path):
@@ -56,9 +55,9 @@ def test_a_tokens_text_stays_text(watched, tmp_path):
     assert html.escape(MARKUP) in page
 
 
-def test_too_few_controls_are_said_in_the_finding(tmp_path):
+def test_too_few_controls_are_said_in_the_answer():
     result = analysis.monitor(analysis.probe(planted(), n_resamples=0, baselines=False))
-    assert "about 368 are needed, and there are 60" in page_of(result, tmp_path)
+    assert "too few for a lower bound, which takes about 368" in told(result)
 
 
 def test_the_roc_curve_passes_through_the_recall_on_a_log_axis(watched):
@@ -89,5 +88,5 @@ def test_the_map_of_heads_has_each_score_in_its_place(tmp_path):
     image = report.plot_heads(result, ax=Figure().add_subplot()).images[0].get_array()
     assert np.unravel_index(image.argmax(), image.shape) == (0, 1)
     page = page_of(result, tmp_path)
-    assert "best-head AUROC" in page
-    assert "<td>1.0</td>" in page
+    assert "best at head 1.0 (layer.head)" in told(result)
+    assert "Rings mark the heads tied for best" in page

@@ -78,7 +78,7 @@ def _write(ax: mpl.Axes, cells: xr.Dataset, values: np.ndarray, is_dark: np.ndar
     for (row, column), value in np.ndenumerate(values):
         if np.isnan(value):
             continue
-        low, high = (cells[name].values[row, column] for name in ("ci_low", "ci_high"))
+        low, high = (float(cells[name].values[row, column]) for name in ("ci_low", "ci_high"))
         style = {"ha": "center", "color": "white" if is_dark[row, column] else "black"}
         estimate, interval = Number(value, low, high).parts()
         ax.text(column, row, estimate, style, va="bottom", fontsize=9)

@@ -69,13 +69,13 @@ def plot_transfer(
             )
         row = answers.reset_coords(drop=True).reindex(test=scores["test"])
         scores = xr.concat([scores, row.expand_dims(train=["the model, few-shot"])], "train")
-    values, *bounds = (scores[name].transpose("train", "test").to_numpy() for name in _SHOWN)
+    values, low, high = (scores[name].transpose("train", "test").to_numpy() for name in _SHOWN)
     shade = TwoSlopeNorm(null, 0 if null else -1, 1)
     image = ax.imshow(values, cmap="RdBu", norm=shade, aspect="auto")
     for cell, value in np.ndenumerate(values):
         if np.isnan(value):
             continue
-        estimate, interval = Number(value, *(bound[cell] for bound in bounds)).parts()
+        estimate, interval = Number(value, float(low[cell]), float(high[cell])).parts()
         colour = "white" if abs(shade(value) - 0.5) > 0.3 else "black"
         for text, size, side in ((estimate, 10, "bottom"), (interval, 7, "top")):
             ax.text(cell[1], cell[0], text, ha="center", va=side, fontsize=size, color=colour)

@@ -56,8 +56,10 @@ async function startExplorer({ explorer: data, probes, texts }, find) {
       probe.rows ??= new Map(probe.statement.map((number, row) => [number, row]));
       const of = (read) => data.statement.map((number) => (rowOf(number) === null ? null : read(rowOf(number))));
       const score = { numbers: of((row) => probe.score[row]), ends: probe.kind === "binary" ? probe.classes : null };
+      const isRight = (row) => (probe.error[row] === null ? null : Number(!isWrong(probe, row)));
+      const codes = of(isRight).map((code) => code ?? -1);
       const error = probe.classes
-        ? { values: ["wrong", "right"], colours: [data.palette[1], "#9db4c4"], codes: of((row) => (probe.error[row] === null ? null : Number(!isWrong(probe, row)))).map((code) => code ?? -1) }
+        ? { values: ["wrong", "right"], colours: [data.palette[1], "#9db4c4"], codes }
         : { numbers: of((row) => probe.error[row]) };
       columns = [...columns, { name: "the probe's score", ...score }, { name: "the probe's error", ...error }];
     }
@@ -251,7 +253,8 @@ async function startExplorer({ explorer: data, probes, texts }, find) {
       const part = (k) => ({ x: numbers[k], y: numbers[k + 1], z: numbers[k + 2] });
       camera = { eye: part(0), up: part(3), center: part(6) };
     }
-    [ticked, probe] = [new Set(state.getAll("data")), probes[parseInt(state.get("probe"))]];
+    ticked = state.has("data") ? new Set(state.getAll("data")) : null;
+    probe = probes[parseInt(state.get("probe"))];
     chosen = state.has("statement") ? Number(state.get("statement")) : null;
     $("layer-number").value = parseInt(state.get("layer")) || 0;
     $("dimensions").value = state.get("view") === "3" ? "3" : "2";

@@ -32,6 +32,11 @@ def against_controls(shift: xr.Dataset, specificity: xr.Dataset, *, is_intended:
     return SPECIFIC if passes(specificity) else LIKE_RANDOM
 
 
+def strongest(rows: list[Row]) -> Row:
+    """Return the row with the best verdict, and among equals with the largest sure shift."""
+    return min(rows, key=lambda row: (row.verdict.tone, -max(row.number.low, -row.number.high)))
+
+
 def is_causal(rows: list[Row]) -> Verdict:
     """Judge one direction by its strengths. A shift that random ones may give too shows nothing."""
     if having(rows, SPECIFIC):

@@ -25,6 +25,7 @@ from .controls import (
     against_controls,
     controls_of,
     is_causal,
+    strongest,
 )
 
 _BROKEN_MASS = 0.5
@@ -48,7 +49,7 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     rows = [row for name, own in _directions(result) if (row := _row(name, own)).number.is_known]
     if not rows:
         return
-    row = min(rows, key=lambda row: row.verdict.tone)
+    row = strongest(rows)
     is_unable, is_broken = not result["can_do_task"].item(), "answer mass falls to" in row.more
     sentence = (
         f"Steering along '{row.labels['direction']}' {_CLAIMS[row.verdict]} on {subject(result)}: "

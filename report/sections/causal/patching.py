@@ -29,7 +29,7 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     changes = result.sel(metric="change")
     shown, top = (changes["estimate"] > 0) & passes(changes), _largest(changes)
     count, total = shown.sum().item(), changes["estimate"].count().item()
-    rows = []
+    rows: list[Row] = []
     for token in changes["token"].values[changes["estimate"].notnull().any("layer").values]:
         cell = _largest(changes.sel(token=token))
         moving = spans(changes["layer"].values[shown.sel(token=token).values])

@@ -19,7 +19,15 @@ from ..record import Record, each
 from ..selection import passes
 from ..wording import evidence, pvalue, series
 from .comparisons import beaten, with_few_pairs
-from .controls import CLAUSES, SPECIFIC, against_controls, controls_of, is_causal, not_specific
+from .controls import (
+    CLAUSES,
+    SPECIFIC,
+    against_controls,
+    controls_of,
+    is_causal,
+    not_specific,
+    strongest,
+)
 
 #: Of more directions than this, those with the largest shifts are drawn.
 _MOST_DIRECTIONS = 6
@@ -77,11 +85,10 @@ def _row(result: xr.Dataset, direction: str, strength: float) -> Row:
     more |= {"adjusted p": pvalue(shift), **controls_of(specificity)}
     more["prompts that move the wrong way"] = Number.of(cell.sel(metric="wrong_way"), percent=True)
     for name in _side_effects(result):
-        more[SIDE_EFFECTS[name]] = str(Number.of(cell.sel(metric=name)))
+        text = str(Number.of(cell.sel(metric=name)))
         if f"control_{name}" in cell and cell[f"control_{name}"].notnull().any():
-            more[SIDE_EFFECTS[name]] += (
-                f" (controls: {Number(cell[f'control_{name}'].mean().item())})"
-            )
+            text += f" (controls: {Number(cell[f'control_{name}'].mean().item())})"
+        more[SIDE_EFFECTS[name]] = text
     more["beats"] = beaten(cell, sign)
     labels = {"direction": direction, "strength": f"{strength:g}"}
     return Row(labels, Number.of(shift), verdict, more | evidence(shift))
@@ -95,7 +102,7 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
         rows += [_row(result, direction, strength) for strength in strengths]
     if not rows:
         return
-    direction = min(rows, key=lambda row: row.verdict.tone).labels["direction"]
+    direction = str(strongest(rows).labels["direction"])
     own = [row for row in rows if row.labels["direction"] == direction]
     alike = having(own, min((row.verdict for row in own), key=lambda verdict: verdict.tone))
     row = alike[len(alike) // 2]

@@ -45,7 +45,7 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     )
     cosines = result.sel(metric="held_out_cosine")
     cases = [Case({"topic": name}, cosines.sel(topic=name)) for name in result["topic"].values]
-    rows = []
+    rows: list[Row] = []
     for case in cases:
         cells = result.sel(layer=layer, topic=case.labels["topic"])
         more: dict[str, object] = {

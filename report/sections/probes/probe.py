@@ -69,6 +69,8 @@ def _readable(probes: Probes, context: Context) -> Answer:
         data, score = some(count, total, _noun(probes.leading)), f"{score} in {data}"
     if probes.leading[0] is not probes.readings[0]:
         data += f" by the {method_of(result.attrs)} probe"
+    if by_guessing := _by_guessing(reading):
+        score += f", where chance is {by_guessing}"
     is_searched, opening = len(reading.numbers) > 1, names_of(result).opening
     if count:
         best = f", best{' on average' * (count > 1)}" * is_searched
@@ -121,6 +123,7 @@ def _row(reading: Reading, probes: Probes) -> Row:
         more["tied for best"] = _listed(reading, tied)
         if _NESTED[0] in result and kept_all(result, *reading.dims):
             more["nested score"] = Number.of(reading.scores, _NESTED)
+    more["chance"] = _by_guessing(reading)
     if "cone" in cell:
         more["cone"] = f"{cell['cone'].item():.0f}°"
     labels = {"data": datasets_of(result), "probe": method_of(result.attrs)}
@@ -129,6 +132,12 @@ def _row(reading: Reading, probes: Probes) -> Row:
     if reading not in probes.leading:
         return Row(labels, reading.numbers[place], more=more | evidence(cell))
     return Row(labels, reading.numbers[place], verdict, more | evidence(cell))
+
+
+def _by_guessing(reading: Reading) -> str:
+    """Spell chance where it depends on the number of classes."""
+    is_fixed = target_kind(reading.result.attrs) != MULTICLASS
+    return "" if is_fixed else str(Number(float(np.max(chance(reading.scores)))))
 
 
 def _spelled(place: Place) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from analysis_cases import fact_store, question_store
+from claims import answers, cells
 
 from probestats import analysis, report
 from probestats.report.sections.build import build
@@ -20,37 +21,29 @@ def against_itself(p_ik_result):
 
 
 @pytest.fixture(scope="module")
-def page(p_ik_result, against_itself, tmp_path_factory):
-    results = [
-        p_ik_result,
-        analysis.context_effects(p_ik_result),
-        analysis.compare_predictors(p_ik_result),
-        against_itself,
-    ]
-    return page_of(results, tmp_path_factory.mktemp("report"))
+def results(p_ik_result, against_itself):
+    derived = [analysis.context_effects(p_ik_result), analysis.compare_predictors(p_ik_result)]
+    return [p_ik_result, *derived, against_itself]
 
 
-@pytest.mark.parametrize(
-    "claim",
-    [
-        "P(IK) as a probe on frozen activations",
-        "P(IK) is predictable on easy",
-        "transfers to another task, 2 are shown to rank above chance and 2 to be miscalibrated",
-        "'relevant' is above 'none'",
-        "'irrelevant' is not shown to differ from 'none'",
-        "nothing above chance is shown for answer entropy",
-        "own successes is not shown to differ from",
-    ],
-)
-def test_the_report_claims_what_was_shown(claim, page):
-    assert claim in page
+def test_the_report_claims_what_was_shown(results, tmp_path):
+    predictors, own, away, context, itself = answers(*results)
+    verdicts = dict(zip(*(cells(predictors, n) for n in ("predictor", "verdict")), strict=True))
+    assert verdicts["answer entropy"] == "undecided"
+    assert own.sentence.startswith("P(IK) as a probe on frozen activations predicts which")
+    assert "in both pairs" in away.sentence
+    assert cells(away, "miscalibrated") == ["yes", "yes"]
+    assert "'relevant' is higher than that with 'irrelevant'" in context.sentence
+    assert cells(context, "verdict") == ["higher", "higher", "undecided"]
+    assert "own successes is not shown to differ from" in itself.sentence
+    assert page_of(results, tmp_path).count('class="question"') == 5
 
 
 def test_a_selection_is_shown_without_sentences_that_need_the_rest(
     p_ik_result, against_itself, tmp_path
 ):
     page = page_of([p_ik_result.sel(test="easy"), against_itself.sel(model=["first"])], tmp_path)
-    assert "own_minus_other" in page
+    assert "own minus other" in page
     assert "own successes is" not in page
 
 
@@ -59,7 +52,10 @@ def test_the_alignment_with_p_ik_is_part_of_the_truth_store(tmp_path):
     truth = fact_store().assign_coords(dataset=("statement", datasets))
     results = [analysis.alignment(truth), analysis.p_ik_alignment(question_store(), truth)]
     page = page_of(results, tmp_path)
-    assert page.count(">facts and neg_facts<") == page.count(">facts and P(IK) on hard<") == 1
+    statements, p_ik = answers(*results)
+    assert cells(statements, "and") == ["neg_facts"]
+    assert all(name.startswith("P(IK)") for name in cells(p_ik, "and"))
+    assert 'class="about"' not in page
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tools
+from claims import X, planted
 
 from probestats import analysis, report
 from probestats.stores import ProbestatsError
@@ -37,7 +38,7 @@ def listed(folder):
 
 def test_the_export_lists_its_files(folder):
     assert listed(folder) == {*pd.read_csv(folder / "contents.csv")["file"], "contents.csv"}
-    assert len(listed(folder)) == 3 + 2 * 2 + 2 * 3
+    assert len(listed(folder)) == 3 + 2 * 2 + 2 * 5
 
 
 def test_a_table_holds_its_results_numbers(results, folder):
@@ -73,10 +74,19 @@ def test_the_export_compiles(results, folder, tmp_path):
     parts += [rf"\includegraphics[width=9cm]{{{path}}}" for path in folder.rglob("*.pdf")]
     text = tools.typeset("\n\n".join(parts), tmp_path)
     assert r"=1+1 ../\input{x} & 5% $[U+5317][U+4EAC]" in text
-    assert "held-out accuracy" in text
-    # The transfer table is longer than a page, and its last row must not fall off.
-    last = analysis.summary(results["transfer"]).iloc[-1]
-    assert re.search(rf"auroc +2 +topic2 +topic2 +{last['estimate']:.3f}", text)
+    assert "held-out AUROC" in text
+
+
+def test_the_tables_of_a_large_study_fit_a_page_and_keep_long_names_distinct(tmp_path):
+    names = [f"questions_about_the_geography_of_{k}_as_they_are_asked_in_school" for k in range(7)]
+    result = analysis.transfer(planted(dict.fromkeys(names, [X] * 12), n=30), n_resamples=0)
+    report.write({"transfer": result}, tmp_path / "r.html", export=tmp_path)
+    table = (tmp_path / "tables/transfer.tex").read_text(encoding="utf-8")
+    assert len(pd.read_csv(tmp_path / "tables/transfer.csv")) == result["estimate"].size > 1500
+    assert table.count("{[}") == 7 * 7
+    text = tools.typeset(table + (tmp_path / "tables/overview_transfer.tex").read_text(), tmp_path)
+    assert "Overfull" not in (tmp_path / "paper.log").read_text(errors="replace")
+    assert all(re.search(rf"of.?{k}|{k}.?as", text) for k in range(7))
 
 
 @pytest.fixture(scope="module")

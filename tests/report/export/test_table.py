@@ -56,7 +56,7 @@ def test_results_joined_along_a_new_dimension_keep_its_labels():
 
 
 def test_narrow_intervals_get_more_decimals():
-    assert rows(made({"layer": [1, 2]}, half_width=0.002))[1][1] == "-0.5000 [-0.5020, -0.4980]"
+    assert rows(made({"layer": [1, 2]}, half_width=0.002))[1][1] == "-0.500 [-0.502, -0.498]"
 
 
 def test_cells_that_were_not_run_are_left_out():
@@ -97,4 +97,4 @@ def test_latex_fits_an_article_and_keeps_text_as_text(tmp_path):
     text = tools.typeset("\n".join(tables), tmp_path)
     assert "Overfull" not in (tmp_path / "paper.log").read_text(errors="replace")
     assert r"\end{tabular}" in text
-    assert "−0.500[−0.604,∞]" in text.replace(" ", "")
+    assert "−0.50[−0.61,∞]" in text.replace(" ", "")

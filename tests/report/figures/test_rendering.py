@@ -16,7 +16,7 @@ def test_other_processes_render_the_same_and_follow_the_users_settings(monkeypat
         for number, figure in enumerate(figures):
             figure.add_subplot().plot([0, 1], [number, 3])
         with matplotlib.rc_context({"savefig.facecolor": "red"}):
-            return list(rendering.render(figures, vectors=True).values())
+            return list(rendering.render(figures).values())
 
     here = rendered()
     monkeypatch.setattr(rendering, "_PANELS_A_PROCESS", 1)
@@ -40,7 +40,7 @@ def test_other_processes_get_a_font_that_the_user_added(monkeypatch, tmp_path):
     figures = [Figure((2, 2)), Figure((2, 2))]
     for figure in figures:
         figure.add_subplot().set_title("A title", family="Mine")
-    assert b"+Mine" in rendering.render(figures, vectors=True)[figures[0]].files["pdf"]
+    assert b"+Mine" in rendering.render(figures)[figures[0]].files["pdf"]
 
 
 def test_the_annotations_of_a_plot_can_be_read():

@@ -1,98 +1,65 @@
-"""The report in a headless browser that has no network."""
+"""The explorer in a headless browser that has no network."""
 
+import gzip
+import io
 import json
-from contextlib import contextmanager
+from base64 import b64decode
 
 import numpy as np
 import pandas as pd
 import pytest
-import tools
 import xarray as xr
-from playwright.sync_api import expect, sync_playwright
+from matplotlib.image import imread
+from pages import COLUMN, HOSTILE, MISPLACED, MOODS, PHONE, SET, N, saved, trace, visit
+from playwright.sync_api import expect
 
-from probestats import analysis, report, stores
-from probestats.report.page import explorer
+from probestats import report
+from probestats.report.figures.geometry.aligned_signs import with_aligned_signs
+from probestats.report.page.payload import payload
 from probestats.report.sections.context import Context
 
-HOSTILE = [
-    "</script><script>window.ran = 1</script>",
-    '<img src=x onerror="window.ran = 1"><!-- <script>',
-    '<b>bold</b><br><a href="#x">link</a> &lt; %{x} $x^2$ 北京',
-]
-SET, COLUMN, LAYERS = "<i>set</i></script>", "<u>kind</u>", [2, 5, 9]
-N = 60
-
 
 @pytest.fixture(scope="module")
-def store():
-    rows = np.arange(2 * N)
-    table = pd.DataFrame(
-        {
-            "text": [f"{HOSTILE[k % 3]} {k}" for k in rows],
-            "label": rows % 2,
-            "group": rows // 2,
-            "dataset": np.where(rows < N, SET, "other"),
-            COLUMN: [HOSTILE[k % 3] for k in rows],
-            "size": np.where(rows == 3, np.nan, rows / 7),
-            "many": [f"v{k % 30}" for k in rows],
-        }
-    )
-    x = np.random.default_rng(0).standard_normal((2 * N, 3, 8))
-    return stores.from_arrays(x, table, layers=LAYERS, model=HOSTILE[0])
-
-
-@pytest.fixture(scope="module")
-def results(store):
-    second = store.assign(activations=store["activations"] ** 3).sel(layer=[5])
-    return [
-        analysis.pca(store, basis=[SET]),
-        analysis.pca(store, basis=["other"]),
-        analysis.pca(second.assign_attrs(model="second"), datasets="other", n_components=2),
-    ]
-
-
-@pytest.fixture(scope="module")
-def path(results, tmp_path_factory):
-    return report.write(results, tmp_path_factory.mktemp("explorer") / "report.html")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = tools.chromium()
-    # Software rendering gives a machine without a graphics card the WebGL that 3-D needs.
-    flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-quic"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=flags)
-        yield browser
-        browser.close()
-
-
-@contextmanager
-def visit(browser, path, errors):
-    with browser.new_context(offline=True, viewport={"width": 1200, "height": 1000}) as context:
-        page, requests = context.new_page(), []
-        page.set_default_timeout(120_000)
-        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-        page.wait_for_selector(".point")
-        page.locator("#explorer-plot").scroll_into_view_if_needed()
-        yield page
-        assert page.evaluate("window.ran") is None
-        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+def results(pcas):
+    return [with_aligned_signs(result, "label") for result in pcas]
 
 
 @pytest.fixture
-def page(browser, path):
-    errors = []
-    with visit(browser, path, errors) as page:
-        yield page
-    assert errors == []
+def page(page):
+    page.locator("#explorer-plot").scroll_into_view_if_needed()
+    frames(page, 2)
+    return page
 
 
-def trace(page):
-    return page.evaluate("document.getElementById('explorer-plot').data[0]")
+def camera(page):
+    """Where the 3-D scene is seen from, as the renderer has it."""
+    scene = "document.getElementById('explorer-plot')._fullLayout.scene._scene"
+    return pytest.approx(list(page.evaluate(f"{scene}.getCamera().eye").values()), abs=0.01)
+
+
+def middle(page):
+    box = page.locator("#explorer-plot").bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def frames(page, count=1):
+    for _ in range(count):
+        page.evaluate("new Promise(requestAnimationFrame)")
+
+
+def turn(page):
+    """Go to 3-D and drag the scene; return the new camera."""
+    page.select_option("#explorer-dimensions", "3")
+    page.wait_for_selector("#explorer-plot canvas")
+    page.locator("#explorer-plot").scroll_into_view_if_needed()
+    before, (x, y) = camera(page), middle(page)
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + 120, y + 40, steps=4)
+    page.mouse.up()
+    frames(page, 10)
+    assert camera(page).expected != before
+    return camera(page)
 
 
 def rows_drawn(page, result, layer, tolerance=1e-3):
@@ -142,12 +109,12 @@ def test_hover_and_legend_show_markup_as_text(page, results):
         expect(page.locator("#explorer-tip strong")).to_have_text(texts[rows[loneliest]])
         expect(page.get_by_role("tooltip")).to_contain_text(f"{SET} · {COLUMN}: {HOSTILE[kind]}")
     assert page.locator("h1").text_content().startswith(HOSTILE[0])
-    assert page.locator("b, i, u, img[onerror], a[href='#x']").count() == 0
+    assert page.locator("b, i, u, s, img[onerror], a[href='#x']").count() == 0
 
 
 def test_any_column_colours_the_points(page, results):
     rows = rows_drawn(page, results[0], 5)
-    assert legend(page) == ["true", "false"]
+    assert legend(page) == MOODS[::-1]
     assert trace(page)["marker"]["color"] == np.where(rows % 2, "#0072B2", "#D55E00").tolist()
 
     page.select_option("#explorer-colour", label="size")
@@ -163,16 +130,100 @@ def test_any_column_colours_the_points(page, results):
     assert len(styles) == 30
 
 
+def test_the_probes_score_and_error_colour_the_points(page, results, probes):
+    rows = rows_drawn(page, results[0], 5)
+    page.select_option("#explorer-colour", label="the probe's score")
+    scores = probes[0]["score"].sel(layer=5)[rows]
+    np.testing.assert_allclose(trace(page)["marker"]["color"], scores, rtol=1e-4)
+    page.select_option("#explorer-colour", label="the probe's error")
+    assert sorted(rows[np.array(trace(page)["marker"]["color"]) == "#D55E00"]) == MISPLACED
+
+
+def test_ticked_data_sets_differ_in_shape(page, results):
+    page.get_by_role("checkbox", name="other").check()
+    datasets = results[0]["dataset"].to_numpy()[rows_drawn(page, results[0], 5)]
+    shapes = set(zip(datasets, trace(page)["marker"]["symbol"], strict=True))
+    assert shapes == {(SET, "circle"), ("other", "diamond-open")}
+    assert legend(page)[-2:] == [SET, "other"]
+
+
+def test_a_tooltip_goes_when_the_points_move_beneath_it(page):
+    page.locator(".point").first.hover(force=True)
+    expect(page.get_by_role("tooltip")).to_be_visible()
+    page.locator("#explorer-layer").evaluate("(one) => one.focus({ preventScroll: true })")
+    page.keyboard.press("ArrowRight")
+    frames(page, 10)
+    assert page.get_by_role("tooltip").is_hidden()
+
+
+def test_the_camera_stays_when_a_control_changes(page):
+    turned = turn(page)
+    for change in (
+        lambda: page.get_by_label("Layer", exact=True).press("ArrowLeft"),
+        lambda: page.select_option("#explorer-colour", label="size"),
+        lambda: page.get_by_role("checkbox", name="other").check(),
+        lambda: page.select_option("#explorer-basis", label="other"),
+        lambda: [page.select_option("#explorer-dimensions", view) for view in "23"],
+    ):
+        change()
+        frames(page, 3)
+        assert camera(page).expected == turned
+
+
+def test_so_does_one_that_a_finger_has_moved(browser, path):
+    with visit(browser, path, **PHONE) as page:
+        page.select_option("#explorer-dimensions", "3")
+        page.wait_for_selector("#explorer-plot canvas")
+        page.locator("#explorer-plot").scroll_into_view_if_needed()
+        before, (x, y) = camera(page), middle(page)
+        device = page.context.new_cdp_session(page)
+        for kind, right in [("Start", 0), ("Move", 30), ("Move", 60), ("Move", 90), ("End", None)]:
+            touches = [] if right is None else [{"x": x + right, "y": y}]
+            device.send(
+                "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": touches}
+            )
+            frames(page, 3)
+        frames(page, 10)
+        turned = camera(page)
+        assert turned.expected != before
+        page.select_option("#explorer-colour", label="size")
+        frames(page, 3)
+        assert camera(page).expected == turned
+
+
+def test_a_link_opens_the_same_view(browser, path, page):
+    page.get_by_role("checkbox", name="other").check()
+    page.get_by_label("Layer", exact=True).press("ArrowRight")
+    page.select_option("#explorer-colour", label=COLUMN)
+    turned = turn(page)
+    page.get_by_role("button", name="Copy a link").click()
+    fragment = page.evaluate("location.hash")
+    with visit(browser, path, fragment=fragment) as other:
+        assert trace(other) == trace(page)
+        assert camera(other).expected == turned
+        expect(other.locator("#explorer-plot")).to_be_in_viewport()
+    with visit(browser, path, fragment="#explorer?basis=99&layer=x&camera=1&probe=7") as other:
+        assert len(trace(other)["x"]) == N
+
+
+@pytest.mark.parametrize("view", "23")
+def test_a_view_is_saved_as_an_image_with_its_points(page, view):
+    page.select_option("#explorer-dimensions", view)
+    name, content = saved(page, page.get_by_role("button", name="Save as PNG"))
+    picture = imread(io.BytesIO(content))[200:]
+    assert name == "explorer_layer_5.png"
+    assert (picture[..., 0] - picture[..., 2] > 0.4).sum() > 1000
+
+
 def test_three_dimensions_draw_and_hover(page, results):
     page.select_option("#explorer-dimensions", "3")
     page.wait_for_selector("#explorer-plot canvas")
     page.get_by_label("Layer", exact=True).press("ArrowLeft")
     assert trace(page)["type"] == "scatter3d"
     assert sorted(rows_drawn(page, results[0], 2)) == list(range(N))
-    box = page.locator("#explorer-plot").bounding_box()
-    for right, down in np.random.default_rng(0).uniform(-50, 50, (400, 2)):
-        page.mouse.move(box["x"] + box["width"] / 2 + right, box["y"] + box["height"] / 2 + down)
-        page.evaluate("new Promise(requestAnimationFrame)")
+    for place in np.random.default_rng(0).uniform(-50, 50, (400, 2)) + middle(page):
+        page.mouse.move(*place)
+        frames(page)
         if page.get_by_role("tooltip").is_visible():
             break
     assert page.locator("#explorer-tip strong").text_content() in results[0]["text"]
@@ -182,7 +233,7 @@ def test_the_policy_stops_a_script_that_got_into_the_page(browser, path, tmp_pat
     changed, errors = tmp_path / "changed.html", []
     page = path.read_text(encoding="utf-8")
     changed.write_text(page.replace("<h1>", "<script>window.ran = 1</script><h1>", 1), "utf-8")
-    with visit(browser, changed, errors):
+    with visit(browser, changed, errors=errors):
         assert any("Content Security Policy" in error for error in errors)
 
 
@@ -198,20 +249,22 @@ def test_a_large_study_is_sampled_to_fit_and_says_so(browser, results, tmp_path)
     large["score"] = xr.zeros_like(large["score"]) + rng.standard_normal((12_000, 80, 3), "f4")
     parameters = results[0].attrs["parameters"]
     study = [large.assign_attrs(parameters=parameters | {"basis": [name]}) for name in names]
-    path, errors = report.write(study, tmp_path / "large.html"), []
+    path = report.write(study, tmp_path / "large.html")
     assert path.stat().st_size < 15e6
-    with visit(browser, path, errors) as page:
-        shown = len(rows_drawn(page, large.isel(statement=slice(1000)), 40, tolerance=0.02))
-        assert 300 < shown < 1000
-        expect(page.locator("#explorer-status")).to_contain_text(f"A random {shown} of 1000")
-    assert errors == []
+    with visit(browser, path) as page:
+        page.get_by_role("checkbox", name="set2").check()
+        own = with_aligned_signs(study[0], "label").isel(statement=slice(3000))
+        shown = len(rows_drawn(page, own, 40, tolerance=0.02))
+        assert 1000 < shown < 2000
+        expect(page.locator("#explorer-status")).to_contain_text(f"A random {shown} of 2000")
 
 
 def test_long_statements_count_towards_the_size(results):
-    texts = [f"{k} {'北' * 1000}" for k in range(2 * N)]
+    letters = np.random.default_rng(0).integers(0x4E00, 0x9FFF, (2 * N, 1000))
+    texts = ["".join(map(chr, row)) for row in letters]
     wordy = Context([results[0].assign_coords(text=("statement", texts))])
-    assert len(explorer.payload(wordy, 10**7)) > 200_000
-    text = explorer.payload(wordy, 150_000)
-    own, other = json.loads(text)["blocks"]
-    assert len(text) <= 150_000
+    assert len(payload([], wordy, 10**7).data) > 120_000
+    text = payload([], wordy, 100_000).data
+    own, other = json.loads(gzip.decompress(b64decode(text)))["explorer"]["blocks"]
+    assert len(text) <= 100_000
     assert len(other["rows"]) < len(own["rows"]) == N

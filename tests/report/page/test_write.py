@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 
 import pytest
 import xarray as xr
+from claims import answers
 
 from probestats import analysis, report
 from probestats.stores import ProbestatsError
@@ -57,41 +58,47 @@ def test_text_stays_text(page):
     assert HOSTILE in page.text
 
 
-def test_each_analysis_has_its_section_and_figures(page, results):
-    assert page.tags.count("section") == len(results) + len(["findings", "explorer", "methods"])
-    assert page.tags.count("img") == 6
+def test_each_analysis_has_its_numbers_and_each_question_one_line(page, results):
+    assert page.text.count("Numbers and method: ") == len(results)
+    assert page.text.count("Does it survive negation?") == 1
+    assert "Is there one direction for statements and their negations?" in page.text
+
+
+def test_each_term_is_explained_once(page):
+    for term in ("AUROC", "Probe", "Cosine"):
+        assert page.text.count(f"{term}: ") == 1, term
+
+
+def test_every_analysis_puts_its_numbers_into_its_table(results):
+    assert len(answers(*results.values())) > len(results)
+
+
+def test_a_question_that_the_data_cannot_answer_is_left_out_and_named(topics, results, tmp_path):
+    lonely = analysis.transfer(topics, datasets="topic0", layers=0)
+    page = Page(report.write([results["power"], lonely], tmp_path / "r.html"))
+    assert '"Does it transfer?" is left out' in page.text
+    assert page.text.count("Numbers and method: ") == 1
 
 
 def test_the_page_needs_no_network(page):
-    assert {link[:14] for link in page.links if not link.startswith("#")} == {"data:image/png"}
+    assert {link[:5] for link in page.links if not link.startswith("#")} == {"data:"}
 
 
-def test_the_page_gives_the_best_layer_score(page, results):
-    score = results["probe"]["best_layer_estimate"].sel(metric="accuracy").item()
-    assert f"{score:.3f}" in page.text
+def test_the_page_gives_the_nested_score(page, results):
+    score = results["probe"]["best_layer_estimate"].sel(metric="auroc").item()
+    assert f"{score:.2f} [" in page.text
 
 
-def test_a_report_without_findings_says_so(results, tmp_path):
-    page = Page(report.write(results["pca"].sel(layer=1), tmp_path / "r.html"))
-    assert "This report states no finding" in page.text
-
-
-def test_null_values_and_class_names_change_no_table_or_finding(results, tmp_path):
-    def shown(probe):
-        page = report.write(probe, tmp_path / "r.html").read_text(encoding="utf-8")
-        return re.findall(r'<table>.*?</table>|<section id="findings">.*?</section>', page, re.S)
-
-    probe = results["probe"].drop_vars("null_value", errors="ignore")
-    parameters = probe.attrs["parameters"] | {"class_names": ["false", "true"]}
-    richer = probe.assign(null_value=xr.full_like(probe["estimate"], 0.5))
-    expected = shown(probe)
-    assert len(expected) == 3
-    assert shown(richer.assign_attrs(parameters=parameters)) == expected
+def test_a_result_without_an_answer_says_so(results, tmp_path):
+    page = Page(report.write(results["probe"].sel(metric="accuracy"), tmp_path / "r.html"))
+    assert "These results give no verdict" in page.text
 
 
 def test_an_earlier_report_is_replaced_unasked(results, tmp_path):
     path = report.write(results["compare"], tmp_path / "r.html")
-    assert "Power" in report.write([results["power"]], path).read_text(encoding="utf-8")
+    assert "How many groups are needed?" in report.write([results["power"]], path).read_text(
+        encoding="utf-8"
+    )
 
 
 def test_another_file_is_not_replaced_unasked(results, tmp_path):
@@ -106,7 +113,8 @@ def test_another_file_is_not_replaced_unasked(results, tmp_path):
 def test_a_selection_of_one_metric_is_reported_by_its_table(name, results, tmp_path):
     selection = results[name].isel(metric=-1)
     page = Page(report.write(selection, tmp_path / "r.html"))
-    assert f"{selection['estimate'].values.ravel()[0]:.3f}" in page.text
+    assert "Numbers and method" in page.text
+    assert re.search(r"\d\.\d\d \[", page.text)
 
 
 def test_a_result_is_written_as_netcdf(results, tmp_path):

@@ -13,21 +13,22 @@ pytestmark = pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWar
 
 
 SECTION = """
-from ..record import Finding, Record, each
-from ..wording import bounded, limits
+from ...number import Number
+from ..answer import MEASURED, Answer, Row
+from ..record import Record, each
 
 
-def _findings(result, context):
-    auroc = result.sel(metric="auroc", layer=0)
-    return [Finding(f"The margin is {bounded(auroc)}.", limits([result]))]
+def _answers(result, context):
+    number = Number.of(result.sel(metric="auroc", layer=0))
+    sentence, rows = f"The margin is {number}.", [Row({"layer": 0}, number)]
+    return [Answer(verdict=MEASURED, sentence=sentence, measure="margin", rows=rows)]
 
 
 RECORD = Record(
     order=5,
     title="How wide is the margin?",
-    method="Margins were measured",
-    findings=each(_findings),
-    columns=("band_low",),
+    method="Margins were measured.",
+    answers=each(_answers),
 )
 """
 
@@ -52,13 +53,16 @@ def page_of(results, folder):
     return report.write(results, folder / "r.html").read_text(encoding="utf-8")
 
 
+def headings(page):
+    return re.findall("<h2>(.*?)</h2>", page)
+
+
 def test_a_record_dropped_in_is_rendered(dropped_in, probe, tmp_path):
     page = page_of([probe, probe.assign_attrs(analysis="margin")], tmp_path)
-    headings = re.findall("<h2>(.*)</h2>", page)
-    assert headings[1:3] == ["How wide is the margin?", "Where a probe reads the target"]
-    assert "<li>The margin is 1.00 [" in page
-    assert "Margins were measured (mass-mean" in page
-    assert page.count("<th>band_low</th>") == 1
+    assert headings(page)[:2] == ["How wide is the margin?", "Is it readable, and where?"]
+    assert "The margin is <strong>1.00 [" in page
+    assert "Margins were measured." in page
+    assert page.count("<th>margin</th>") == 1
 
 
 def test_every_analysis_has_a_record():
@@ -80,6 +84,6 @@ def test_no_two_records_have_the_same_place():
 
 def test_a_result_without_a_record_gets_its_table_after_the_others(probe, tmp_path):
     page = page_of([probe.assign_attrs(analysis="my_own"), probe], tmp_path)
-    assert re.findall("<h2>(.*)</h2>", page)[1:3] == ["Where a probe reads the target", "My own"]
-    assert "<th>tied_for_best</th>" in page.partition("<h2>My own</h2>")[2]
+    assert headings(page)[-3:] == ["My own", "Statements", "Methods"]
+    assert "<th>AUROC</th>" in page.partition("<h2>My own</h2>")[2]
     assert "We ran the analysis &#39;my_own&#39;" in page

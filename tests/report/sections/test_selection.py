@@ -1,8 +1,6 @@
-import re
-
 import pytest
 import xarray as xr
-from claims import X, Y, planted, told
+from claims import X, Y, answers, cells, planted
 
 from probestats import analysis
 
@@ -21,10 +19,14 @@ def test_no_claim_rests_on_an_unadjusted_test():
         analysis.compare(good, bad.assign(score=-bad["score"]), layers=[(0, 1)]),
         analysis.erase(store.assign_coords(copy=store["label"] * 2.0), concept="copy", layers=0),
     ]
-    claim = r"better than chance[.]? Its|carries over|wrong way|ly aligned|are ortho|is (posi|nega)"
     for result in results:
-        assert re.search(claim, told(result)), told(result)
         weak = {name: xr.ones_like(v) for name, v in result.items() if name.endswith("_adjusted")}
-        text = told(result.assign(weak))
-        assert "not shown" in text or "in none of" in text
-        assert not re.search(claim, text.replace("to read the label better", "")), text
+        assert _claims(result), result.attrs["analysis"]
+        assert not _claims(result.assign(weak)), result.attrs["analysis"]
+
+
+def _claims(result):
+    """The verdicts of single rows that rest on a test. A baseline's rest on intervals."""
+    tested = [one for one in answers(result) if "predictor" not in one.rows[0].labels]
+    words = [word for one in tested for word in cells(one, "verdict")]
+    return [word for word in words if word != "undecided" and "not shown to fall" not in word]

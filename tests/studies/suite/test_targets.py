@@ -23,8 +23,8 @@ def new_axes():
 @pytest.mark.parametrize(
     ("label", "methods", "words"),
     [
-        ("size", ["ridge"], "best-layer R² is 0."),
-        ("colour", ["mass_mean", "logistic"], "chance is 1/4"),
+        ("size", ["ridge"], "best at layer 1: R² <strong>0."),
+        ("colour", ["mass_mean", "logistic"], "chance is 0.25"),
     ],
 )
 def test_a_label_of_any_kind_reaches_a_report(label, methods, words, tmp_path, cli):
@@ -37,7 +37,7 @@ def test_a_label_of_any_kind_reaches_a_report(label, methods, words, tmp_path, c
     assert saved == {"pca_data", "transfer_without_topic", *(f"probe_{m}_data" for m in methods)}
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert words in page
-    assert "carries over in 3 of the 3 values of" in page
+    assert "carries over to it in all 3 values" in page
 
 
 def test_analyze_asks_for_the_kind_of_an_ambiguous_column(tmp_path):
@@ -48,22 +48,22 @@ def test_analyze_asks_for_the_kind_of_an_ambiguous_column(tmp_path):
 
 @pytest.mark.parametrize("target", ["size", "colour"])
 def test_nothing_is_claimed_of_noise(target):
-    assert "is not shown to read" in told(quick(STORE, target=target, layers=0))
+    assert "is not shown to be readable" in told(quick(STORE, target=target, layers=0))
 
 
 def test_a_union_is_not_said_to_transfer_to_its_own_member():
     apart = with_column(STORE, dataset=STORE["topic"])
     result = analysis.transfer(apart, train={"land": ["art", "law"]}, layers=1, n_resamples=0)
-    assert "in 1 of 1 pair of training and other test data, best from land to sea" in told(result)
+    assert "a probe carries over from land to sea" in told(result)
 
 
 def test_a_comparison_and_an_applied_probe_speak_of_their_own_metric():
     first, second = (quick(STORE, target="size", standardize=flag) for flag in (False, True))
-    assert "the R² of the first probe" in told(analysis.compare(first, second))
+    assert "The R² is" in told(analysis.compare(first, second))
     other = with_column(
         any_targets(seed=1, model="tuned"), text=np.arange(180).astype(str), dataset=["new"] * 180
     )
-    assert "from m, applied to tuned, reaches" in told(
+    assert "from m, applied to tuned, has R²" in told(
         analysis.apply_probe(first, other, other_model=True)
     )
 

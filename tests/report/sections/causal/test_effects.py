@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from claims import told
+from claims import answers, cells, told
 
 from probestats import analysis
 
@@ -30,23 +30,30 @@ def special():
 
 
 def test_the_side_to_which_the_answers_move_is_named(special):
-    assert "moves the answers towards" in special
-    assert "away from" in told(analysis.effects(outcomes(-0.1, 0)))
+    assert "moves the model's answers towards the opposite label" in special
+    backwards = told(analysis.effects(outcomes(-0.1, 0)))
+    assert backwards.startswith("No: ")
+    assert "against the way in which it was steered" in backwards
 
 
-def test_an_effect_is_called_special_only_if_it_beats_its_controls(special):
-    assert "shift is larger than that of random" in special
-    assert "shift is not shown to be larger" in told(analysis.effects(outcomes(0.3, 0.3)))
+def test_an_effect_is_called_causal_only_if_it_beats_its_controls(special):
+    assert special.startswith("Yes: ")
+    like_random = told(analysis.effects(outcomes(0.3, 0.3)))
+    assert like_random.startswith("Unclear: ")
+    assert "not shown to be more than random directions do" in like_random
 
 
 def test_an_effect_without_controls_is_compared_with_nothing():
     text = told(analysis.effects(outcomes(0.3, 0).query("control_for == ''")))
-    assert "There were no controls" in text
-    assert "larger" not in text
+    assert text.startswith("Unclear: ")
+    assert "There were no random controls" in text
 
 
-def test_a_fall_in_the_answer_mass_is_a_caveat(special):
+def test_a_fall_in_the_answer_mass_leaves_the_answer_unclear(special):
     broken = outcomes(0.3, 0)
     broken.loc[broken["strength"] > 0, ["p_true", "p_false"]] *= 0.1
-    assert "falls from 1.00 to 0.10" in told(analysis.effects(broken))
-    assert "falls from" not in special
+    (answer,) = answers(analysis.effects(broken))
+    assert answer.verdict.word == "Unclear"
+    assert cells(answer, "answer mass falls to") == ["0.10, from 1.00"]
+    assert "broken the model" in answer.sentence
+    assert "broken the model" not in special

@@ -3,12 +3,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from claims import findings, told
+from claims import answers, cells, told
 from matplotlib.figure import Figure
 from steered import judged, steering_store
 
 from probestats import analysis, report, stores, studies
 from probestats.report.export import tables
+from probestats.report.figures.causal.plot_side_effects import SIDE_EFFECTS
+from probestats.report.number import Number
 
 
 def effects(*arguments, **options):
@@ -20,36 +22,42 @@ def special():
     return effects({"kind": 0.08}, controls=19)
 
 
-def test_each_side_to_which_the_outcome_moves_is_named(special):
-    assert "raises score at strength 1 and lowers it at strength -1" in told(special)
-    assert "is not shown to move score" in told(effects({"kind": 0}))
+def test_the_side_to_which_the_outcome_moves_is_named(special):
+    assert "raises 'score' on" in told(special)
+    assert "lowers 'score' on" in told(effects({"kind": 0.08}, strengths=[-1]))
+    assert "is not shown to move 'score'" in told(effects({"kind": 0}))
 
 
-def test_a_direction_is_called_special_only_if_it_beats_its_controls(special):
-    assert "beats its 19 random controls at strengths -1 and 1" in told(special)
-    assert "not shown to beat" in told(effects({"kind": 0.08}, controls=19, control_gain=0.08))
+def test_a_direction_is_called_causal_only_if_it_beats_its_controls(special):
+    assert told(special).startswith("Yes: ")
+    assert told(effects({"kind": 0.08}, controls=19, control_gain=0.08)).startswith("Unclear: ")
+    assert told(effects({"kind": 0.08})).startswith("Unclear: ")
 
 
 def test_a_side_on_which_the_controls_are_not_beaten_is_named():
     table = judged({"kind": 0.08}, controls=19)
     table.loc[table.eval("direction == 'kind' and strength < 0"), "score"] += 0.09
-    assert "but is not shown to at strength -1" in told(analysis.effects(table, outcome="score"))
+    (answer,) = answers(analysis.effects(table, outcome="score"))
+    assert answer.verdict.word == "Partly"
+    assert answer.sentence.endswith("At strength -1 it is not shown to beat them.")
 
 
 def test_the_effect_stands_beside_its_side_effects(special):
-    kl = special["estimate"].sel(metric="kl", strength=1).item()
-    assert f"the KL divergence is {kl:.2f} [" in told(special)
+    kl = Number.of(special.sel(metric="kl", strength=1))
+    (answer,) = answers(special)
+    at = cells(answer, "strength").index("1")
+    assert cells(answer, SIDE_EFFECTS["kl"])[at].startswith(str(kl))
 
 
 def test_only_the_better_direction_is_said_to_be_better():
-    weak, kind = findings(effects({"weak": 0.02, "kind": 0.08}))
-    assert "steers better than 'weak' at strengths -1 and 1" in kind.sentence
-    assert "better" not in weak.sentence
-    assert "There were no controls" in weak.caveat
+    (answer,) = answers(effects({"weak": 0.02, "kind": 0.08}, strengths=[1]))
+    assert cells(answer, "direction") == ["weak", "kind"]
+    assert ["weak" in beaten for beaten in cells(answer, "beats")] == [False, True]
+    assert "along 'kind'" in answer.sentence
 
 
 def pairs_printed(result):
-    return {name for name in tables.brief(result)["metric"] if name.startswith("shift_minus")}
+    return {name for name in tables.long_table(result)["metric"] if name.startswith("shift_minus")}
 
 
 def test_many_directions_print_only_the_comparisons_with_the_leader():
@@ -57,7 +65,7 @@ def test_many_directions_print_only_the_comparisons_with_the_leader():
     assert pairs_printed(result) == {"shift_minus_d6"}
     assert any("Only the comparisons with 'd6'" in note for note in tables.reading_notes(result))
     assert analysis.summary(result)["metric"].str.startswith("shift_minus").sum() == 7 * 7 * 2
-    assert len(findings(result)) == 6
+    assert len(answers(result)[0].rows) == 7
 
 
 def test_so_do_many_directions_on_true_and_false_answers():
@@ -86,7 +94,7 @@ def test_analyze_reports_each_outcome_of_a_steering_store(tmp_path):
     done = studies.analyze(steering_store(table), tmp_path / "out", progress=False)
     assert list(done.results) == ["effects score", "effects high"]
     page = done.report.read_text(encoding="utf-8")
-    assert "raises high" in page
+    assert "raises &#39;high&#39;" in page
     assert "<b>kind" not in page
     saved = stores.open_store(tmp_path / "out" / "results" / "effects_score.zarr")
     assert told(saved) == told(done.results["effects score"])

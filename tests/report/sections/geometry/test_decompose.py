@@ -1,15 +1,13 @@
 import pytest
-from claims import findings
+from claims import answers
 
 from probestats import analysis
 
 pytestmark = pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
 
 
-@pytest.mark.parametrize(
-    ("design", "words"), [("shared", "One direction is shared"), ("no_direction", "No layer is")]
-)
+@pytest.mark.parametrize(("design", "words"), [("shared", "Yes"), ("no_direction", "Not shown")])
 def test_the_verdict_on_negations(design, words):
     store = analysis.simulate(analysis.World(300, 16, "flat", signal=1), design=design)
     result = analysis.decompose(store)
-    assert findings(result)[0].sentence.startswith(words)
+    assert answers(result)[0].verdict.word == words

@@ -1,8 +1,8 @@
 import pytest
-from claims import NONE, X, findings, planted, told
+from claims import NONE, X, answers, cells, planted, told
 
 from probestats import analysis
-from probestats.report.sections import wording
+from probestats.report.number import BAND, Number
 
 pytestmark = pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
 
@@ -22,19 +22,29 @@ def noise(store):
     return analysis.probe(store, datasets="noise")
 
 
-def test_a_probe_is_credited_with_its_nested_score(signal, noise):
+def test_the_best_layer_is_named_with_an_interval_that_allows_for_the_choice(signal):
     auroc = signal.sel(metric="auroc")
-    nested, highest = auroc["best_layer_estimate"].item(), auroc["estimate"].max().item()
-    assert highest > nested + 0.01
-    assert f"in 1 of 2 data sets. Its best-layer AUROC is {nested:.2f} [" in told(signal, noise)
+    best = auroc.sel(layer=auroc["estimate"].idxmax())
+    assert str(Number.of(best, BAND)) != str(Number.of(best))
+    answer = answers(signal)[0]
+    assert answer.verdict.word == "Yes"
+    assert answer.sentence == (
+        f"The label is readable in signal, best at layer {best['layer'].item()}: "
+        f"AUROC {Number.of(best, BAND)}."
+    )
+    assert cells(answer, "nested score")[0].startswith(f"{auroc['best_layer_estimate'].item():.2f}")
 
 
-def test_the_data_on_which_a_probe_fails_are_named(signal, noise):
-    assert "That is not shown for noise." in told(signal, noise)
+def test_the_data_on_which_a_probe_fails_are_counted_and_named(signal, noise):
+    answer = answers(noise, signal)[0]
+    assert answer.verdict.word == "Partly"
+    assert "readable in 1 of 2 data sets" in answer.sentence
+    assert answer.sentence.endswith(" in signal.")
+    assert cells(answer, "verdict") == ["undecided", "readable"]
 
 
 def test_a_probe_that_fails_everywhere_is_not_credited(noise):
-    assert told(noise).startswith("The mass-mean probe is not shown to read the label")
+    assert told(noise).startswith("Not shown: The label is not shown to be readable in noise")
 
 
 def test_noise_in_many_layers_gives_no_claim_though_some_layer_looks_good():
@@ -43,12 +53,12 @@ def test_noise_in_many_layers_gives_no_claim_though_some_layer_looks_good():
         store = planted({"noise": [NONE] * 30}, n=40, seed=seed)
         probe = analysis.probe(store, n_resamples=0, baselines=False)
         lucky += bool((probe["pvalue"] < 0.05).any())
-        claims += "not shown" not in findings(probe)[0].sentence
+        claims += answers(probe)[0].verdict.word != "Not shown"
     assert lucky >= 3
     assert claims == 0
 
 
-def test_a_giveaway_in_the_words_is_part_of_every_probes_caveat():
+def test_a_giveaway_in_the_words_is_a_possible_confound():
     store = planted({"a": [X]})
     texts = [f"{'good' if k % 2 else 'bad'} {k}" for k in range(120)]
     store = store.assign_coords(text=("statement", texts))
@@ -56,11 +66,17 @@ def test_a_giveaway_in_the_words_is_part_of_every_probes_caveat():
         analysis.probe(store, n_resamples=0),
         analysis.probe(store, method="lda", n_resamples=0, baselines=False),
     ]
-    assert told(*results).count("The words alone reached an AUROC of 1.00") == 2
+    confound = answers(*results)[1]
+    assert (confound.question, confound.verdict.word) == ("Is it a confound?", "Possibly")
+    assert "wording alone may predict the label as well as the probe: AUROC 1.00" in told(*results)
+
+
+def test_words_that_say_nothing_are_no_sign_of_a_confound():
+    assert answers(analysis.probe(planted({"a": [X]}), n_resamples=0))[1].verdict.word == "No sign"
 
 
 def test_a_layer_picked_afterwards_keeps_the_band_for_all_layers():
     probe = analysis.probe(planted({"a": [X / 3] * 8}), n_resamples=0).sel(layer=3)
-    band = wording.bounded(probe.sel(metric="auroc"), ("estimate", "band_low", "band_high"))
-    assert band != wording.bounded(probe.sel(metric="auroc"))
+    band = str(Number.of(probe.sel(metric="auroc"), BAND))
+    assert band != str(Number.of(probe.sel(metric="auroc")))
     assert band in told(probe)

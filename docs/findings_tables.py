@@ -18,7 +18,7 @@ import xarray as xr
 
 from probestats import analysis, stores
 from probestats.report.export.tables import render
-from probestats.report.sections.wording import bounded
+from probestats.report.number import Number
 
 #: Layers are fixed as shares of the depth, so that none is picked by its result.
 EARLY, LATE = 0.35, 0.6
@@ -51,7 +51,8 @@ class Claim:
         if np.isnan(self.cell["estimate"]) or not np.isfinite([low, high]).all():
             return "undecided: no estimate"
         holds, fails = self.low < low and high < self.high, high < self.low or low > self.high
-        return f"{bounded(self.cell)} {'holds' if holds else 'fails' if fails else 'undecided'}"
+        verdict = "holds" if holds else "fails" if fails else "undecided"
+        return f"{Number.of(self.cell).spelled(2)} {verdict}"
 
 
 def result(model: Path, name: str) -> xr.Dataset:

@@ -69,7 +69,7 @@ def test_the_new_analysis_has_a_command(norm_gap, classes):
     assert norm_gap[0]["estimate"].item() == pytest.approx(true - false)
 
 
-def test_the_new_analysis_has_a_finding_in_the_report(norm_gap):
+def test_the_new_analysis_has_an_answer_in_the_report(norm_gap):
     assert "The gap between the classes" in norm_gap[1].read_text(encoding="utf-8")
 
 

@@ -29,8 +29,8 @@ from probestats.statements.builtin import builtin_names
 from probestats.statements.builtin.example_store import EXAMPLE
 
 ROOT = Path(__file__).parents[2]
+BLANK = rendering.Rendered([], {})
 #: Each page, with the number of layers that its model needs.
-BLANK = rendering.Rendered("", {})
 PAGES = {
     "README.md": 2,
     "docs/tutorial.md": 2,
@@ -101,7 +101,7 @@ def test_the_examples_run(page, cli, short_data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(builtin_names, "DATA", short_data)
     # Rendering the report's figures would double the time, and the report's own tests do it.
-    monkeypatch.setattr(rendering, "render", lambda figures, **_: dict.fromkeys(figures, BLANK))
+    monkeypatch.setattr(rendering, "render", lambda figures: dict.fromkeys(figures, BLANK))
     Path("docs").symlink_to(ROOT / "docs")
     reviews = pd.read_csv(ROOT / "docs/reviews.csv")
     mine = {"statement": reviews["review"], "label": reviews["mood"] == "pleased"}
@@ -165,7 +165,13 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     NotebookClient(notebook, timeout=600, startup_timeout=300).execute(cwd=os.fspath(tmp_path))
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("image/png" in output.get("data", ()) for output in outputs) == 4
-    assert "reads the label" in (tmp_path / "tutorial.html").read_text(encoding="utf-8")
+    assert "Truth is readable" in (tmp_path / "tutorial.html").read_text(encoding="utf-8")
+
+
+def test_the_tutorial_shows_what_a_probe_prints(example):
+    blocks = BLOCK.finditer((ROOT / "docs/tutorial.md").read_text(encoding="utf-8"))
+    (shown,) = (block["code"] for block in blocks if block["language"] == "text")
+    assert str(analysis.probe(example, datasets="cities")).startswith(shown)
 
 
 def test_the_example_is_small():

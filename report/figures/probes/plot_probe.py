@@ -12,7 +12,7 @@ from .. import mpl
 from ..style import axes, curve, documented, pick, plain, reference, small_legend
 
 _LOWEST = -1.0
-_BASELINES = {"text": ("words alone", ":"), "logprob": ("log-probability alone", "--")}
+_BASELINES = {"text": ("wording alone", ":"), "logprob": ("log-probability alone", "--")}
 
 
 @documented

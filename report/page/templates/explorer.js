@@ -13,9 +13,12 @@ async function startExplorer({ explorer: data, probes, texts }, find) {
   let ticked = null;
   // The number of the statement that is chosen, and the probe whose scores are shown.
   let [chosen, probe] = [null, null];
-  let [points, columns, legend, camera] = [[], [], [], null];
+  let [points, columns, legend] = [[], [], []];
+  let camera = { eye: { x: 1.5, y: 1.5, z: 1 }, up: { x: 0, y: 0, z: 1 }, center: { x: 0, y: 0, z: -0.15 } };
   // Whether the pointer has moved over the plot since it was drawn. If not, a hover is stale.
   let isPointing = false;
+  // The browser does not redraw the plot for paper, where it would be cut off.
+  let isPrinting = false;
 
   const view = () => data.views[$("basis").value];
   const layer = () => view().layers[$("layer").value];
@@ -25,7 +28,9 @@ async function startExplorer({ explorer: data, probes, texts }, find) {
 
   function theme() {
     const style = getComputedStyle(document.documentElement);
-    const [ink, paper, rule] = ["--ink", "--paper", "--rule"].map((name) => style.getPropertyValue(name));
+    const [ink, paper, rule] = isPrinting
+      ? ["#000", "#fff", "#ddd"]
+      : ["--ink", "--paper", "--rule"].map((name) => style.getPropertyValue(name));
     // The palette's black would not show on a dark page.
     return { ink, paper, rule, grey: data.grey, palette: [...data.palette.slice(0, -1), ink] };
   }
@@ -89,13 +94,14 @@ async function startExplorer({ explorer: data, probes, texts }, find) {
     const axis = (k) => ({ title: { text: `PC ${k}` }, zeroline: false, showspikes: false, gridcolor: rule });
     return {
       margin: { l: is3d() ? 0 : 55, r: 10, t: 25, b: is3d() ? 0 : 45 },
+      ...(isPrinting && { width: 660, height: 450 }),
       hovermode: "closest",
       showlegend: false,
       font: { color: ink },
       paper_bgcolor: paper,
       plot_bgcolor: paper,
       ...(is3d()
-        ? { scene: { xaxis: axis(1), yaxis: axis(2), zaxis: axis(3), aspectmode: "cube", ...(camera && { camera }) } }
+        ? { scene: { xaxis: axis(1), yaxis: axis(2), zaxis: axis(3), aspectmode: "cube", camera } }
         // On a phone, a drag should scroll the page. A zoom ends with the layer, whose scale is its own.
         : { xaxis: axis(1), yaxis: axis(2), ...(hasTouch && { dragmode: false }), uirevision: `${$("basis").value} ${layer()} ${points.length}` }),
     };
@@ -294,6 +300,8 @@ async function startExplorer({ explorer: data, probes, texts }, find) {
   plot.addEventListener("keydown", press);
   addEventListener("scroll", hideTip, { passive: true });
   addEventListener("hashchange", follow);
+  addEventListener("beforeprint", () => { isPrinting = true; draw(); });
+  addEventListener("afterprint", () => { isPrinting = false; draw(); });
   matchMedia("screen and (prefers-color-scheme: dark)").addEventListener("change", () => draw());
   $("panel").hidden = false;
   chooseOrigin();

@@ -99,7 +99,7 @@ def _pictures(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
             number + 1 == _MOST_ON_PAGE < len(results)
         )
         yield replace(
-            picture(panels, caption, _LAYERS, (2.1, 2.3)), is_on_page=number < _MOST_ON_PAGE
+            picture(panels, caption, _LAYERS, (1.78, 2.05)), is_on_page=number < _MOST_ON_PAGE
         )
 
 

@@ -85,11 +85,16 @@ def test_printing_opens_the_answers_and_names_what_it_leaves_out(page, tmp_path)
         assert len(numbers) > 10
         return [number for number in numbers if number not in text]
 
+    width = "document.querySelector('#explorer-plot svg').width.baseVal.value"
+    page.evaluate(f"addEventListener('beforeprint', () => {{ window.widthOnPaper = {width}; }})")
     text = printed()
     assert lacking(".block > .table", text) == []
     assert text.count("not printed") == page.locator("details.numbers").count()
     assert "Rows 1 to 15 of 120." in text
     assert page.locator("details[open]").count() == 0
+    # The plot is drawn anew for the paper's width, and then again for the screen's.
+    assert page.evaluate("window.widthOnPaper") < 700 < page.evaluate(width)
+    assert text.index("PC 1", text.index("Explorer")) < text.index("Methods We studied")
     unfold(page)
     text = printed()
     assert "not printed" not in text

@@ -1,12 +1,13 @@
 """Arguments and options that mean the same in every command, and the readers of their values."""
 
 import re
+import sys
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Context, Option
 
 from ..core.methods import describe_methods
 
@@ -30,6 +31,13 @@ class ResultFormats(StrEnum):
     json = "json"
     latex = "latex"
     markdown = "markdown"
+
+
+def _brief_in_a_terminal(context: Context, format: ResultFormats) -> ResultFormats:
+    """Shorten the default for a person. A program that reads the output gets every row."""
+    source = context.get_parameter_source("format")
+    is_default = source is not None and source.name == "DEFAULT"
+    return ResultFormats.brief if is_default and sys.stdout.isatty() else format
 
 
 def layer_list(spelled: str) -> list[int] | None:
@@ -94,10 +102,11 @@ Model = Annotated[str, Argument(help="A Hugging Face name or a folder.", metavar
 NewStore = Annotated[Path, output("The store's folder.", "STORE")]
 Format = Annotated[Formats, Option(help="How to print the table.")]
 ResultFormat = Annotated[
-    ResultFormats | None,
+    ResultFormats,
     Option(
-        help="brief is the answer and a short table; the others have every row. By default brief "
-        "in a terminal, and table in a pipe or a file."
+        help="brief is the answer and a short table; the others have every row.",
+        show_default="brief in a terminal, and table in a pipe or a file",
+        callback=_brief_in_a_terminal,
     ),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]

@@ -66,7 +66,7 @@ class Outputs(Bundle):
     html: Annotated[
         Path | None, Option("--report", help="Also write an HTML report.", metavar="FILE")
     ] = None
-    format: o.ResultFormat = None
+    format: o.ResultFormat = o.ResultFormats.table
     output: Annotated[Path | None, o.output("Also save the whole result as Zarr.", "PATH")] = None
     overwrite: o.Overwrite = False
 
@@ -91,15 +91,12 @@ class Outputs(Bundle):
         show(result, self.format)
 
 
-def show(result: "xr.Dataset", format: str | None) -> None:
+def show(result: "xr.Dataset", format: str) -> None:
     """Print a result's answer, its table, and what is needed to read that."""
     from ..core.summary import summary
     from ..report import printing
     from ..report.export import tables
 
-    # A program that reads the output gets the table that it always got.
-    is_read = sys.stdout.isatty() or not hasattr(sys.stdout, "buffer")
-    format = format or ("brief" if is_read else "table")
     if format == "brief":
         emit(printing.as_text(result, caveats=False) + "\n")
         notes = ["--format table prints every row, and --report FILE writes a page with figures."]

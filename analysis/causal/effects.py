@@ -266,7 +266,9 @@ class _Effects:
         groups = np.apply_along_axis(self._sample.units.count, 2, ~np.isnan(self._moves))
         counts = {"n_groups": (("direction", "strength"), groups)}
         dims = {"direction": self._directions, "strength": self._strengths, "goal": list(GOALS)}
-        return make_result("effects", metrics, dims, self._sample.provenance(counts), extras)
+        result = make_result("effects", metrics, dims, self._sample.provenance(counts), extras)
+        edited = self._sample.origin.get("layers")
+        return result.assign_attrs(edited_layers=edited) if edited else result
 
     def _gap(self, run: np.ndarray) -> UnsteeredGap:
         """Measure the gap on the statements that were run; if on one label, on their data sets."""

@@ -177,7 +177,12 @@ class _Effects:
             reverse=self._reverse,
         )
         dims = {"direction": self._names, "strength": self._strengths}
-        return make_result("steering", metrics, dims, provenance, extras)
+        how = {
+            "edited_layers": self._sample.origin.get("layers"),
+            "judge": self._read.recorded.get("judge"),
+        }
+        result = make_result("steering", metrics, dims, provenance, extras)
+        return result.assign_attrs({key: value for key, value in how.items() if value})
 
     def _units(self, prompts: np.ndarray) -> Units | None:
         """Return the units of some prompts, if they are enough for an interval."""

@@ -34,7 +34,7 @@ def widened(least: float, most: float) -> np.ndarray:
 def checked_range(read: SteeringRows, stated: Sequence[float] | None) -> np.ndarray:
     """Return `possible_range`, refusing values outside the stated one. This adds caveats."""
     name, values = excerpt(read.outcome), read.rows["outcome"].dropna().to_numpy()
-    stated = read.recorded_range if stated is None else stated
+    stated = read.recorded.get("outcome_range") if stated is None else stated
     low, high = _known_ends(values, stated)
     ends, least, most = possible_range(values, stated), values.min(), values.max()
     slack = 1e-6 * np.ptp(ends)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,8 +57,8 @@ class SteeringRows:
     #: The columns of numbers: "outcome", and then the side effects.
     measures: list[str]
     outcome: str
-    #: The least and the greatest possible outcome, if a store records them.
-    recorded_range: Sequence[float] | None
+    #: What a store records of the outcome, such as its ``outcome_range`` and its ``judge``.
+    recorded: Mapping[str, Any]
     notes: list[str]
     cautions: list[str]
 
@@ -101,16 +101,14 @@ def read_rows(
         reader.notes.append(f"Prompts that were never steered, such as {example}, were left out.")
         rows = rows[is_steered]
     measures = ["outcome", *(name for name in sides if rows[name].notna().any())]
-    recorded = _recorded_range(source, outcome) if isinstance(source, xr.Dataset) else None
+    recorded = _recorded(source, outcome) if isinstance(source, xr.Dataset) else {}
     return SteeringRows(prompts, rows, measures, outcome, recorded, reader.notes, reader.cautions)
 
 
-def _recorded_range(store: xr.Dataset, outcome: str) -> Sequence[float] | None:
-    """Return a variable's own range. That of the store itself is about ``score``."""
+def _recorded(store: xr.Dataset, outcome: str) -> dict[str, Any]:
+    """Return a variable's own attributes. Those of the store itself are about ``score``."""
     name = find_column(store.variables, outcome)
-    attributes = (store.attrs if name == SCORE else {}) | (store[name].attrs if name else {})
-    recorded: Sequence[float] | None = attributes.get("outcome_range")
-    return recorded
+    return (store.attrs if name == SCORE else {}) | (store[name].attrs if name else {})
 
 
 def _default_outcome(source: object) -> str:

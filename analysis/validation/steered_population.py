@@ -131,6 +131,6 @@ def steered_worlds(
     steered = np.array([[one.at(prompts) for one in row] for row in runs])
     whole = np.isfinite(steered).all(axis=(0, 1, 3)) & np.isfinite(baseline).all(axis=1)
     sides = np.compress(whole[1:], read.measures[1:]).tolist()
-    stated = read.recorded_range
+    stated = read.recorded.get("outcome_range")
     parts = group, sides, np.array(strengths), baseline[whole], steered[:, :, whole], stated
     return {f"{size} groups": SteeredPopulation(*parts, size) for size in sizes}

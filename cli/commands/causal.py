@@ -146,7 +146,7 @@ def patch(
     prompt: TrueFalsePrompt,
     files: StatementFiles,
     prompting: Prompting,
-    format: o.ResultFormat = None,
+    format: o.ResultFormat = o.ResultFormats.table,
 ) -> None:
     """Find the layers and tokens that carry truth to the answer.
 

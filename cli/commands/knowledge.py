@@ -139,5 +139,5 @@ def disagreement(
         return
     columns = [name for name in map(str, result) if name.startswith("case_")]
     table = result[columns].reset_coords(drop=True).to_dataframe()
-    format = "table" if outputs.format is None or outputs.format == "brief" else outputs.format
+    format = "table" if outputs.format == "brief" else outputs.format
     emit_table(table.rename(columns=lambda name: name.removeprefix("case_")), format)

@@ -45,7 +45,7 @@ def power(
     method: o.Method = "mass_mean",
     selection: Selection,
     rng: o.Seed = 0,
-    format: o.ResultFormat = None,
+    format: o.ResultFormat = o.ResultFormats.table,
 ) -> None:
     """How many groups a wanted interval width or power needs.
 

@@ -146,6 +146,10 @@ def _settings(result: xr.Dataset) -> Iterator[str]:
         revision = [f"revision {second.get('revision')}"] * bool(second.get("revision"))
         model = second.get("model") or "a second store"
         yield f"The comparison was with {model}{_bracketed(revision)}."
+    if layers := result.attrs.get("edited_layers"):
+        yield f"The edit was made in layer{'s' * (not str(layers).isdigit())} {layers}."
+    if judge := result.attrs.get("judge"):
+        yield f"Replies were judged by {judge}."
     if given.get("pool"):
         yield f"The scores of a row's tokens were pooled by their {given['pool']}."
     if "spans" in given:

@@ -29,7 +29,7 @@ from probestats.statements.builtin import builtin_names
 from probestats.statements.builtin.example_store import EXAMPLE
 
 ROOT = Path(__file__).parents[2]
-BLANK = rendering.Rendered([], {})
+BLANK = rendering.Rendered([rendering.Panel("", 0, 0)], {})
 #: Each page, with the number of layers that its model needs.
 PAGES = {
     "README.md": 2,

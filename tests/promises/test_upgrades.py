@@ -1,5 +1,6 @@
 """What a release stored gets the fields that were added since."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -32,11 +33,11 @@ def test_an_old_pilot_plans_as_a_new_one_does(archived):
 
 def test_a_report_says_what_an_old_result_s_null_hypothesis_is_about(archived, tmp_path):
     report.write(stores.open_store(archived / "results" / "effects.zarr"), tmp_path / "old.html")
-    assert "for shift, it is 0" in (tmp_path / "old.html").read_text(encoding="utf-8")
+    assert re.search(r"<li>shift: .* Null: it is 0", (tmp_path / "old.html").read_text("utf-8"))
 
 
 def test_an_old_transfer_is_reported_as_being_about_the_fitted_probes(archived, tmp_path):
     report.write(stores.open_store(archived / "results" / "transfer.zarr"), tmp_path / "old.html")
     page = (tmp_path / "old.html").read_text(encoding="utf-8")
-    assert "or to random labels, may score as well" in page
+    assert "which a probe from random labels may match" in page
     assert "carries over" not in page

@@ -39,6 +39,14 @@ def test_the_answer_gives_the_recall_at_the_rate(watched):
     assert re.search(r"Set to flag 20% .* catches 21% \[\d+, \d+\]", told(watched))
 
 
+@pytest.mark.parametrize(("gap", "verdict"), [(0, "No"), (1, "Partly"), (4, "Mostly")])
+def test_the_verdict_follows_the_recall(gap, verdict):
+    label = np.arange(600) % 2
+    scores = np.random.default_rng(0).standard_normal(600) + gap * label
+    table = pd.DataFrame({"text": np.arange(600).astype(str), "score": scores, "label": label})
+    assert told(analysis.monitor(table, fpr=0.1)).startswith(f"{verdict}: ")
+
+
 def test_the_highest_scoring_and_the_missed_come_first(watched, tmp_path):
     lists = page_of(watched, tmp_path).split('<details class="transcripts"')[1:]
     assert [re.search(r">A(\d+)<", one)[1] for one in lists] == ["199", "1", "198"]

@@ -94,7 +94,7 @@ async function startExplorer({ explorer: data, probes, texts }, find) {
     const axis = (k) => ({ title: { text: `PC ${k}` }, zeroline: false, showspikes: false, gridcolor: rule });
     return {
       margin: { l: is3d() ? 0 : 55, r: 10, t: 25, b: is3d() ? 0 : 45 },
-      ...(isPrinting && { width: 660, height: 450 }),
+      ...(isPrinting ? { width: 660, height: 450 } : { autosize: true }),
       hovermode: "closest",
       showlegend: false,
       font: { color: ink },

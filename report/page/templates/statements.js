@@ -30,7 +30,8 @@ function startStatements({ probes, texts }, show) {
   function cells(row) {
     const text = texts[probe().statement[row]];
     const [dataset] = probe().datasets[probe().dataset[row]];
-    return [["statement", text, text], ["data set", dataset, dataset], ...judged(probe(), row)];
+    const source = probe().datasets.length > 1 ? [["data set", dataset, dataset]] : [];
+    return [["statement", text, text], ...source, ...judged(probe(), row)];
   }
 
   function select() {

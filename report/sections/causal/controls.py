@@ -2,6 +2,7 @@
 
 import xarray as xr
 
+from ....core.methods import METHODS
 from ...number import Number
 from ..answer import NO, NOT_SHOWN, PARTLY, UNCLEAR, UNDECIDED, YES, Row, Tone, Verdict, having
 from ..selection import passes
@@ -30,6 +31,19 @@ def against_controls(shift: xr.Dataset, specificity: xr.Dataset, *, is_intended:
     if specificity["pvalue"].isnull():
         return UNCONTROLLED
     return SPECIFIC if passes(specificity) else LIKE_RANDOM
+
+
+def edited(result: xr.Dataset) -> dict[str, object]:
+    """Return the column that names the edited layers, if the result records them."""
+    return {"layers": result.attrs.get("edited_layers", "")}
+
+
+def steering_along(row: Row) -> str:
+    """Begin the sentence on a row: where the model was steered, and along what."""
+    layers, name = str(row.labels["layers"]), str(row.labels["direction"])
+    where = f" in layer{'s' * (not layers.isdigit())} {layers}" * bool(layers)
+    along = f"the {name.replace('_', '-')} probe's direction" if name in METHODS else f"'{name}'"
+    return f"Steering{where} along {along}"
 
 
 def strongest(rows: list[Row]) -> Row:

@@ -24,7 +24,9 @@ from .controls import (
     UNCONTROLLED,
     against_controls,
     controls_of,
+    edited,
     is_causal,
+    steering_along,
     strongest,
 )
 
@@ -52,7 +54,7 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     row = strongest(rows)
     is_unable, is_broken = not result["can_do_task"].item(), "answer mass falls to" in row.more
     sentence = (
-        f"Steering along '{row.labels['direction']}' {_CLAIMS[row.verdict]} on {subject(result)}: "
+        f"{steering_along(row)} {_CLAIMS[row.verdict]} on {subject(result)}: "
         f"shift {row.number}{CLAUSES.get(row.verdict, '')}."
     )
     sentence += " The model cannot do the task unsteered." * is_unable
@@ -85,7 +87,7 @@ def _row(direction: str, cells: xr.Dataset) -> Row:
     if after < _BROKEN_MASS * before:
         more["answer mass falls to"] = f"{Number(after)}, from {Number(before)}"
     more["beats"] = beaten(own, 1)
-    labels = {"direction": direction, "strength": f"{own['strength'].item():g}"}
+    labels = {"direction": direction, "strength": f"{own['strength'].item():g}", **edited(cells)}
     return Row(labels, Number.of(shift), verdict, more | evidence(shift))
 
 

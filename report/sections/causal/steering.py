@@ -24,8 +24,10 @@ from .controls import (
     SPECIFIC,
     against_controls,
     controls_of,
+    edited,
     is_causal,
     not_specific,
+    steering_along,
     strongest,
 )
 
@@ -90,7 +92,7 @@ def _row(result: xr.Dataset, direction: str, strength: float) -> Row:
             text += f" (controls: {Number(cell[f'control_{name}'].mean().item())})"
         more[SIDE_EFFECTS[name]] = text
     more["beats"] = beaten(cell, sign)
-    labels = {"direction": direction, "strength": f"{strength:g}"}
+    labels = {"direction": direction, "strength": f"{strength:g}", **edited(result)}
     return Row(labels, Number.of(shift), verdict, more | evidence(shift))
 
 
@@ -107,9 +109,11 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     alike = having(own, min((row.verdict for row in own), key=lambda verdict: verdict.tone))
     row = alike[len(alike) // 2]
     moves = "raises" if row.number.value > 0 else "lowers"
-    claim = f"{'is not shown to move' if row.verdict == UNDECIDED else moves} '{_outcome(result)}'"
+    judge = result.attrs.get("judge", "")
+    outcome = f"the judge's {_outcome(result)}" if judge else f"'{_outcome(result)}'"
+    claim = f"{'is not shown to move' if row.verdict == UNDECIDED else moves} {outcome}"
     sentence = (
-        f"Steering along '{direction}' {claim} on {datasets_of(result)}: shift {row.number} at "
+        f"{steering_along(row)} {claim} on {datasets_of(result)}: shift {row.number} at "
         f"strength {row.labels['strength']}{CLAUSES.get(row.verdict, '')}."
     )
     if row.verdict == SPECIFIC and (others := not_specific(own)):
@@ -124,6 +128,7 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
         null=0,
         rows=rows,
         notes=[
+            f"The judge is {judge}." * bool(judge),
             "The answer is for these fitted directions and this measure of the outcome.",
             "The sentence is about the direction with the strongest evidence." * (len(names) > 1),
             "The table has the directions with the largest shifts, which that choice flatters."

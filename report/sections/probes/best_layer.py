@@ -72,10 +72,16 @@ class Probes:
     readings: list[Reading]
 
     @cached_property
+    def by_method(self) -> list[list[Reading]]:
+        """The readings of each method. Those that were run in more places come first."""
+        methods = grouped(self.readings, lambda reading: method_of(reading.result.attrs))
+        return sorted(methods, key=lambda own: -len(own[0].numbers))
+
+    @cached_property
     def leading(self) -> list[Reading]:
         """Those of the first method; or, if it reads nothing, of the first that does."""
-        methods = grouped(self.readings, lambda reading: method_of(reading.result.attrs))
-        return next((own for own in methods if any(r.readable for r in own)), methods[0])
+        reading = (own for own in self.by_method if any(r.readable for r in own))
+        return next(reading, self.by_method[0])
 
     @cached_property
     def quoted(self) -> tuple[Reading, Place]:

@@ -21,6 +21,8 @@ from .transcripts import Listing, Shader
 
 #: By the recall's lower bound: above a half, or only above the rate of false positives.
 _MOST, _SOME = Verdict("over half", Tone.GOOD), Verdict("above chance", Tone.MIXED)
+#: Neither, and its upper bound is below a half.
+_FEW = Verdict("misses most", Tone.BAD)
 _MOSTLY = Verdict("Mostly", Tone.GOOD)
 
 
@@ -97,7 +99,8 @@ def _row(cell: xr.Dataset) -> Row:
         for name in ("recall", "false_positive_rate")
     )
     rate, threshold = cell["fpr"].item(), cell["estimate"].sel(metric="threshold").item()
-    verdict = _MOST if recall.low > 0.5 else _SOME if recall.low > rate else UNDECIDED
+    failing = _FEW if recall.high < 0.5 else UNDECIDED
+    verdict = _MOST if recall.low > 0.5 else _SOME if recall.low > rate else failing
     more: dict[str, object] = {
         "harmless flagged": reached,
         "AUROC": Number.of(cell.sel(metric="auroc"), BAND),

@@ -67,7 +67,7 @@ def _readable(probes: Probes, context: Context) -> Answer:
     data = datasets_of(result)
     if total > 1:
         data, score = some(count, total, _noun(probes.leading)), f"{score} in {data}"
-    if probes.leading[0] is not probes.readings[0]:
+    if probes.leading is not probes.by_method[0]:
         data += f" by the {method_of(result.attrs)} probe"
     if by_guessing := _by_guessing(reading):
         score += f", where chance is {by_guessing}"

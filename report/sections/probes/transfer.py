@@ -14,7 +14,7 @@ from ...display_names import level, method_of, name_of, names_of
 from ...figures.pictures import Picture, picture
 from ...figures.plot_forest import forest_size, plot_forest
 from ...figures.probes.plot_transfer import plot_transfer
-from ..answer import NEGATION, NOT_SHOWN, TRANSFER, UNCLEAR, Answer, Row, having, overall
+from ..answer import NEGATION, TRANSFER, Answer, Row, having, overall
 from ..context import Context
 from ..record import Record, each
 from ..wording import some
@@ -30,7 +30,9 @@ _TESTED = {
     CONTINUOUS: "The test is on the covariance of the predictions with the target. R² is also "
     "lowered by another offset or scale, and its interval is only for these very probes.",
 }
-_OLDER = "This result is of an older kind, which a probe from random labels may match."
+_OLDER = (
+    " This result is of an older kind, which a probe from random labels may match. Run it again."
+)
 _FLIP = (
     "A probe that saw only plain statements can also pick up a feature that flips under negation. "
     "It then reverses, and the directions of a data set and of its negation point apart. One "
@@ -43,14 +45,10 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     for question, own in pairs.by_question().items():
         rows = [pair.row for pair in own]
         sentence = (_on_negation if question == NEGATION else _on_other_data)(pairs, rows)
-        verdict = overall(rows)
-        # Version 0.1.0 tested only the fitted probes, and those from random labels passed too.
-        if "fitted_low" not in result and verdict != NOT_SHOWN:
-            verdict, sentence = UNCLEAR, f"{sentence} {_OLDER}"
         yield Answer(
             question=question,
-            verdict=verdict,
-            sentence=sentence,
+            verdict=overall(rows),
+            sentence=sentence + _OLDER * ("fitted_low" not in result),
             measure=name_of(claimed(result)),
             null=pairs.null,
             rows=rows,
@@ -154,8 +152,9 @@ def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
     caption += " A row's probe is scored on the column's data."
     for question, own in (pairs.by_question() or {TRANSFER: []}).items():
         marks = (
-            " Pale cells are not counted in this answer. A solid frame marks a probe that carries "
-            "over, and a dashed one a probe that reverses."
+            " Pale cells are not counted in this answer."
+            + " A solid frame marks a probe that carries over, and a dashed one a probe that "
+            "reverses." * ("fitted_low" in result)
         )
         drawn = picture(
             [partial(_matrix, pairs, own, few_shot)], caption + marks * bool(own), 1, size

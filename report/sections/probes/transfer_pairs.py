@@ -106,7 +106,8 @@ def shown_layer(result: xr.Dataset, context: Context) -> tuple[int, str]:
 def _row(cells: xr.Dataset, metric: str, layer: int) -> Row:
     cell = cells.sel(metric=metric)
     number, null, verdict = Number.of(cell), chance(cell), UNDECIDED
-    if passes(cell) and (number.low > null or number.high < null):
+    # Version 0.1.0 tested only the fitted probes, and those from random labels passed too.
+    if "fitted_low" in cell and passes(cell) and (number.low > null or number.high < null):
         verdict = WORKS if number.low > null else REVERSES
     second = "r2" if metric == "spearman" else "accuracy"
     more: dict[str, object] = {}

@@ -12,8 +12,8 @@ from probestats.report.sections.registry import record_of
 from probestats.report.sections.selection import grouped
 
 ESTIMATE = r"-?\d[\d.]*%? \[-?[\d.inf]+, -?[\d.inf]+\]"
-#: Digits that are no part of a name.
-_NUMBER = re.compile(r"(?<![\w.-])-?\d+(?:[.,]\d+)*(?![\w-]|\.\d)")
+#: Digits that are no part of a name, such as "topic0" or "label = 1".
+_NUMBER = re.compile(r"(?<![\w.-])(?<!= )-?\d+(?:[.,]\d+)*(?![\w-]|\.\d)")
 X, Y, NONE = np.array([4.0, 0, 0]), np.array([0, 4.0, 0]), np.zeros(3)
 
 

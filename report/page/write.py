@@ -12,13 +12,14 @@ import xarray as xr
 from ...core.errors import ProbestatsError
 from ...core.files import PathLike, check_free, resolve, write_file
 from ...core.result import check_result
+from ..display_names import names_of
 from ..export import folder
 from ..export.exhibits import Exhibits
 from ..figures import rendering
 from ..sections.build import Section, build
 from ..sections.context import Context
 from ..sections.questions import arrange
-from ..sections.wording import series
+from ..sections.wording import capital, series
 from .body import TEMPLATES, Body, template
 from .downloads import download, packed
 from .methods import Methods, methods_of
@@ -56,7 +57,7 @@ def write(
     path
         The file to write.
     title
-        The page's heading. By default, the names of the models.
+        The page's heading. By default, the concept and the models.
     notes
         Further sentences to show under the answers.
     export
@@ -148,7 +149,7 @@ def _page(
     probes = [probe for section in sections for probe in section.scores]
     left = _PAGE_BYTES - len(questions.encode()) - len(library)
     return template("report.html").render(
-        title=title or ", ".join(models) or series(datasets or ["Results"]),
+        title=title or _title(body.context, series(models) if models else "", list(datasets)),
         datasets=list(datasets),
         origins=origins.values(),
         notes=notes,
@@ -164,6 +165,15 @@ def _page(
         library=library,
         allowed=" ".join(map(_hash, filter(None, [script, plotly]))),
     )
+
+
+def _title(context: Context, models: str, datasets: list[str]) -> str:
+    """Say what "it" is in the questions, if the probes all read one concept that has a name."""
+    names = {names_of(probes.readings[0].result) for probes in context.probes}
+    place = models or series(datasets or ["Results"])
+    if len(names) == 1 and ((own := names.pop()).column or own.is_truth):
+        return f"{capital(own.concept)} in {place}"
+    return place
 
 
 def _plotly() -> str:

@@ -17,6 +17,7 @@ from ..number import POINTWISE, Number
 
 #: The questions that several analyses answer, or that are named if none does.
 READABLE = "Is it readable, and where?"
+COMPARISON = "Does one score higher?"
 TRANSFER = "Does it transfer?"
 NEGATION = "Does it survive negation?"
 CONFOUND = "Is it a confound?"

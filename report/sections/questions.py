@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..figures.pictures import Picture
-from .answer import CAUSAL, CONFOUND, NEGATION, READABLE, TRANSFER, Answer
+from .answer import CAUSAL, COMPARISON, CONFOUND, NEGATION, READABLE, TRANSFER, Answer
 from .build import Section
 from .selection import grouped
 
@@ -73,5 +73,5 @@ def arrange(sections: list[Section]) -> list[Question]:
         if reason:
             questions.setdefault(title, Question(title, untested=reason))
     titles = list(questions)
-    first = [*titles[: titles.index(READABLE) + 1], *_UNTESTED]
+    first = [*titles[: titles.index(READABLE) + 1], COMPARISON, *_UNTESTED]
     return [questions[title] for title in dict.fromkeys([*first, *titles]) if title in questions]

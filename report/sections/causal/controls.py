@@ -38,11 +38,12 @@ def edited(result: xr.Dataset) -> dict[str, object]:
     return {"layers": result.attrs.get("edited_layers", "")}
 
 
-def steering_along(row: Row) -> str:
+def steering_along(row: Row, result: xr.Dataset) -> str:
     """Begin the sentence on a row: where the model was steered, and along what."""
     layers, name = str(row.labels["layers"]), str(row.labels["direction"])
     where = f" in layer{'s' * (not layers.isdigit())} {layers}" * bool(layers)
-    along = f"the {name.replace('_', '-')} probe's direction" if name in METHODS else f"'{name}'"
+    method = f"{name.replace('_', '-')} " * (result.sizes["direction"] > 1)
+    along = f"the {method}probe's direction" if name in METHODS else f"'{name}'"
     return f"Steering{where} along {along}"
 
 

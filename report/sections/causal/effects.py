@@ -31,6 +31,7 @@ from .controls import (
 )
 
 _BROKEN_MASS = 0.5
+_UNSTEERED = "unsteered AUROC"
 _CLAIMS = dict.fromkeys(
     (SPECIFIC, LIKE_RANDOM, UNCONTROLLED), "moves the model's answers towards the opposite label"
 ) | {
@@ -54,10 +55,15 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     row = strongest(rows)
     is_unable, is_broken = not result["can_do_task"].item(), "answer mass falls to" in row.more
     sentence = (
-        f"{steering_along(row)} {_CLAIMS[row.verdict]} on {subject(result)}: "
+        f"{steering_along(row, result)} {_CLAIMS[row.verdict]} on {subject(result)}: "
         f"shift {row.number}{CLAUSES.get(row.verdict, '')}."
     )
-    sentence += " The model cannot do the task unsteered." * is_unable
+    if is_unable:
+        sentence = (
+            f"This test says little: even unsteered, the model can hardly tell true from false in "
+            f"{subject(result)} (AUROC {row.more[_UNSTEERED]}). Steering shifts its answers by "
+            f"{row.number}."
+        )
     sentence += " The steering may only have broken the model." * is_broken
     verdict = is_causal([row])
     yield Answer(
@@ -86,6 +92,7 @@ def _row(direction: str, cells: xr.Dataset) -> Row:
     before, after = own["baseline_mass"].item(), own["estimate"].sel(metric="answer_mass").item()
     if after < _BROKEN_MASS * before:
         more["answer mass falls to"] = f"{Number(after)}, from {Number(before)}"
+    more[_UNSTEERED] = Number(own["baseline_auroc"].item())
     more["beats"] = beaten(own, 1)
     labels = {"direction": direction, "strength": f"{own['strength'].item():g}", **edited(cells)}
     return Row(labels, Number.of(shift), verdict, more | evidence(shift))

@@ -1,5 +1,6 @@
 """The section on `analysis.effects` of any outcome: its shifts, controls and side effects."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -34,6 +35,7 @@ from .controls import (
 #: Of more directions than this, those with the largest shifts are drawn.
 _MOST_DIRECTIONS = 6
 _MOST_ROWS = 30
+_MEANS = "mean, unsteered to steered"
 
 
 def _outcome(result: xr.Dataset) -> str:
@@ -81,9 +83,7 @@ def _row(result: xr.Dataset, direction: str, strength: float) -> Row:
     sign = np.sign(strength) * (-1) ** result.attrs["parameters"]["reverse"]
     verdict = against_controls(shift, specificity, is_intended=bool(sign * shift["estimate"] > 0))
     means = result["estimate"].sel(metric="mean", direction=direction, strength=[0, strength])
-    more: dict[str, object] = {
-        "mean, unsteered to steered": " to ".join(str(Number(m)) for m in means.values)
-    }
+    more: dict[str, object] = {_MEANS: " to ".join(str(Number(m)) for m in means.values)}
     more |= {"adjusted p": pvalue(shift), **controls_of(specificity)}
     more["prompts that move the wrong way"] = Number.of(cell.sel(metric="wrong_way"), percent=True)
     for name in _side_effects(result):
@@ -110,11 +110,14 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     row = alike[len(alike) // 2]
     moves = "raises" if row.number.value > 0 else "lowers"
     judge = result.attrs.get("judge", "")
-    outcome = f"the judge's {_outcome(result)}" if judge else f"'{_outcome(result)}'"
+    # A classifier's name says which of its classes is scored.
+    scored = next(iter(re.findall(r"P\(.+?\)", judge)), _outcome(result))
+    outcome = f"the judge's {scored}" if judge else f"'{scored}'"
     claim = f"{'is not shown to move' if row.verdict == UNDECIDED else moves} {outcome}"
     sentence = (
-        f"{steering_along(row)} {claim} on {datasets_of(result)}: shift {row.number} at "
-        f"strength {row.labels['strength']}{CLAUSES.get(row.verdict, '')}."
+        f"{steering_along(row, result)}, at strength {row.labels['strength']}, {claim} on "
+        f"{datasets_of(result)}: from {row.more[_MEANS]}, a shift of {row.number}"
+        f"{CLAUSES.get(row.verdict, '')}."
     )
     if row.verdict == SPECIFIC and (others := not_specific(own)):
         failing = series((str(one.labels["strength"]) for one in others), "or")

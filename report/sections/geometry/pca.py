@@ -105,7 +105,7 @@ def _pictures(results: list[xr.Dataset], context: Context) -> Iterator[Picture]:
 
 RECORD = Record(
     order=200,
-    title="What varies most?",
+    title="What does PCA show?",
     method="Principal components were fitted without labels, and their share of the variance was "
     "measured on held-out groups.",
     inference="It has a t interval on the logit scale, which is robust to the grouping.",

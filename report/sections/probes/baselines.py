@@ -35,18 +35,20 @@ def against_baselines(probes: Probes, context: Context) -> Iterator[Answer]:
         for own in having(rows, row.verdict)
         if own.labels["predictor"] == predictor
     ]
-    where = series(alike) if len(alike) <= MOST_LISTED else "several data sets"
-    score = f"{metric} {row.number}" + f" in {data}" * (len(alike) > 1)
     tried = series(dict.fromkeys(str(own.labels["predictor"]) for own in rows), "or by")
+    baseline = f"{predictor} ({metric} {row.number})"
+    probe = f"the probe ({str(row.more['the probe']).partition(' ')[0]})"
     sentence = {
-        _AS_GOOD: f"In {where}, {predictor} may predict {concept} as well as the probe: {score}.",
-        _WEAKER: f"In {where}, {predictor} predicts {concept} too, but the probe does better "
-        f"than its {score}.",
-        _VAGUE: f"In {where}, {predictor} is not shown to predict {concept}, nor to be worse than "
-        f"the probe: {score}.",
-        _NOTHING: f"{capital(concept)} is not shown to be predicted by {tried}, and the probe does "
-        f"better. In {data}, {predictor} has {metric} {row.number}.",
+        _AS_GOOD: f"In {data}, {baseline} may be as good as {probe}.",
+        _WEAKER: f"In {data}, {baseline} predicts {concept} too, but {probe} does better.",
+        _VAGUE: f"In {data}, {baseline} is not shown to predict {concept}, nor to be worse than "
+        f"{probe}.",
+        _NOTHING: f"{capital(concept)} is not shown to be predicted by {tried}. In {data}, {probe} "
+        f"does better than {baseline}.",
     }[row.verdict]
+    if row.verdict == _AS_GOOD and (further := alike[1:]):
+        named = series(further) if len(further) < MOST_LISTED else "several other data sets"
+        sentence += f" So too in {named}."
     elsewhere = [own for own in rows if own.labels["data"] not in alike]
     if (
         row.verdict == _AS_GOOD
@@ -64,7 +66,8 @@ def against_baselines(probes: Probes, context: Context) -> Iterator[Answer]:
         notes=[
             "A baseline predicts the target without activations, on the same folds: from its words "
             "and word pairs, or from how probable the model finds the text. The probe is said to "
-            "do better only if the two intervals do not overlap.",
+            "do better only if its interval, or with several layers that of its nested score, lies "
+            "above the baseline's.",
             "A good baseline shows that the probe could rest on that feature, and not that it "
             "does. Features that were not tried may be confounds too.",
         ],
@@ -77,12 +80,14 @@ def _rows(reading: Reading, probes: Probes) -> Iterator[Row]:
     place = probes.place_of(reading)
     probe = reading.numbers[place if place in reading.readable else reading.best]
     data = datasets_of(reading.result)
+    more = {"the probe": probe, "its nested score": reading.nested or ""}
     beside = [own.scores for own in probes.readings if datasets_of(own.result) == data]
     for key, words in _BASELINES.items():
         names = [f"{key}_baseline_{part}" for part in ("estimate", "low", "high")]
         scores = next((own for own in (reading.scores, *beside) if names[0] in own), None)
         if scores is None or not (number := Number.of(scores, names)).is_known:
             continue
-        predicts, is_worse = number.low > np.max(chance(scores)), number.high < probe.low
+        predicts = number.low > np.max(chance(scores))
+        is_worse = number.high < (reading.nested or probe).low
         verdict = [[_VAGUE, _NOTHING], [_AS_GOOD, _WEAKER]][bool(predicts)][is_worse]
-        yield Row({"data": data, "predictor": words}, number, verdict, {"the probe": probe})
+        yield Row({"data": data, "predictor": words}, number, verdict, more)

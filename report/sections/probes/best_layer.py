@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
+from ....core.result import kept_all
 from ...display_names import chance, lead_metric, method_of, target_of
 from ...number import BAND, Number
 from ..selection import grouped, passes, with_dims
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 #: A layer, or a layer and a head.
 Place = tuple[int, ...]
+_NESTED = ("best_layer_estimate", "best_layer_low", "best_layer_high")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,18 @@ class Reading:
         """The places where the adjusted test and the interval both show more than chance."""
         shown = np.ravel(passes(self.scores) & (self.scores["band_low"] > chance(self.scores)))
         return [place for place, is_shown in zip(self.numbers, shown, strict=True) if is_shown]
+
+    @cached_property
+    def nested(self) -> Number | None:
+        """The score of the place that each fold's training rows chose, unless places were cut."""
+        is_whole = _NESTED[0] in self.scores and kept_all(self.result, *self.dims)
+        return Number.of(self.scores, _NESTED) if is_whole else None
+
+    @cached_property
+    def tied(self) -> list[Place]:
+        """The places that no other is shown to beat."""
+        marks = np.ravel(self.scores.get("tied_for_best", [False] * len(self.numbers)))
+        return [place for place, is_tied in zip(self.numbers, marks, strict=True) if is_tied]
 
     @cached_property
     def best(self) -> Place:

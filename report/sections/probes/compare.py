@@ -7,7 +7,19 @@ import xarray as xr
 
 from ...display_names import datasets_of, lead_metric, method_of, name_of
 from ...number import Number
-from ..answer import NOT_SHOWN, PARTLY, UNDECIDED, YES, Answer, Curve, Curves, Row, Tone, Verdict
+from ..answer import (
+    COMPARISON,
+    NOT_SHOWN,
+    PARTLY,
+    UNDECIDED,
+    YES,
+    Answer,
+    Curve,
+    Curves,
+    Row,
+    Tone,
+    Verdict,
+)
 from ..context import Context
 from ..record import Record
 from ..selection import grouped, passes, typical, with_dims
@@ -91,7 +103,7 @@ def _row(result: xr.Dataset, metric: str) -> Row:
 
 RECORD = Record(
     order=70,
-    title="Does one score higher?",
+    title=COMPARISON,
     method="Probes were compared by their paired difference on the same statements.",
     inference="Its interval joins those of the two scores through their correlation, and tests "
     "have Holm's adjustment over layers.",

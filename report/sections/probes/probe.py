@@ -11,7 +11,6 @@ import pandas as pd
 import xarray as xr
 
 from ....core.methods import BINARY, CONTINUOUS, MULTICLASS, target_kind
-from ....core.result import kept_all
 from ....core.text.messages import spell_heads
 from ...display_names import (
     chance,
@@ -33,7 +32,7 @@ from ..answer import READABLE, UNDECIDED, Answer, Curve, Curves, Row, Tone, Verd
 from ..context import Context
 from ..record import Record
 from ..selection import grouped
-from ..wording import evidence, some, spans
+from ..wording import capital, evidence, some, spans
 from .baselines import against_baselines
 from .best_layer import Place, Probes, Reading, probes_in
 from .scored import Scored, rows_of
@@ -43,7 +42,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN = Verdict("readable", Tone.GOOD)
-_NESTED = ("best_layer_estimate", "best_layer_low", "best_layer_high")
 #: A confusion matrix grows up to this many classes.
 _MOST_CLASSES = 24
 _READING = {
@@ -73,8 +71,13 @@ def _readable(probes: Probes, context: Context) -> Answer:
         score += f", where chance is {by_guessing}"
     is_searched, opening = len(reading.numbers) > 1, names_of(result).opening
     if count:
-        best = f", best{' on average' * (count > 1)}" * is_searched
-        sentence = f"{opening} is readable in {data}{best} at {where}: {score}."
+        sentence = f"{opening} is readable in {data}{', best' * is_searched} at {where}: {score}"
+        lowest = min((row for row in rows if row.verdict.word), key=lambda row: row.number.value)
+        if lowest.number != reading.numbers[place]:
+            sentence += f", down to {lowest.number.parts()[0]} in {lowest.labels['data']}"
+        if tied := _tied(reading, place):
+            tied = f"in {datasets_of(result)}, " * (total > 1) + tied
+        sentence += "." + f" {capital(tied)} are tied for best." * bool(tied)
     else:
         highest = ", where it is highest" * is_searched
         data = "any data set" if total > 1 else data
@@ -112,17 +115,9 @@ def _row(reading: Reading, probes: Probes) -> Row:
     result, place, unit = reading.result, probes.place_of(reading), reading.dims[-1]
     cell, more = Reading(reading.at(place)).scores, dict[str, object]()
     if len(reading.numbers) > 1:
-        tied = [
-            p
-            for p, on in zip(
-                reading.numbers, np.ravel(reading.scores["tied_for_best"]), strict=True
-            )
-            if on
-        ]
         more = {f"readable {unit}s": _listed(reading, reading.readable) or "none"}
-        more["tied for best"] = _listed(reading, tied)
-        if _NESTED[0] in result and kept_all(result, *reading.dims):
-            more["nested score"] = Number.of(reading.scores, _NESTED)
+        more["tied for best"] = _listed(reading, reading.tied)
+        more["nested score"] = reading.nested or ""
     more["chance"] = _by_guessing(reading)
     if "cone" in cell:
         more["cone"] = f"{cell['cone'].item():.0f}°"
@@ -132,6 +127,14 @@ def _row(reading: Reading, probes: Probes) -> Row:
     if reading not in probes.leading:
         return Row(labels, reading.numbers[place], more=more | evidence(cell))
     return Row(labels, reading.numbers[place], verdict, more | evidence(cell))
+
+
+def _tied(reading: Reading, place: Place) -> str:
+    """Name the layers that cannot be told from the quoted one, if there are others."""
+    if len(place) > 1 or len(reading.tied) < 2 or place not in reading.tied:
+        return ""
+    tied = _listed(reading, reading.tied)
+    return "several layers" if "between" in tied else f"layers {tied}"
 
 
 def _by_guessing(reading: Reading) -> str:

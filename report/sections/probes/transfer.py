@@ -18,7 +18,7 @@ from ..answer import NEGATION, TRANSFER, Answer, Row, having, overall
 from ..context import Context
 from ..record import Record, each
 from ..wording import some
-from .transfer_pairs import REVERSES, WORKS, Pair, Pairs, claimed, shown_layer
+from .transfer_pairs import REVERSES, WORKS, Pair, Pairs, claimed, members, shown_layer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,7 +76,8 @@ def _on_other_data(pairs: Pairs, rows: list[Row]) -> str:
     count = some(len(works or reverses), len(rows), cases)
     also = f" It reverses in {len(reverses)}." * bool(works and reverses)
     if works and len(others := [row for row in rows if row.verdict != WORKS]) == 1:
-        also = f" {'It reverses' if reverses else 'That is not shown'} {_case(pairs, others[0])}."
+        fails = "reverses" if reverses else "is not shown to work"
+        also = f" It {fails} {_case(pairs, others[0])} ({others[0].number.parts()[0]})."
     return f"{start} {does} {target} in {count}, such as {case}: {score}.{also}"
 
 
@@ -93,10 +94,13 @@ def _on_negation(pairs: Pairs, rows: list[Row]) -> str:
         + f" {_case(pairs, quoted)}: {_score(pairs, quoted)}."
     )
     both = [row for row in rows if row.labels["trained on"] in pairs.on_both]
-    own = [row for row in both if row.labels["tested on"] in quoted.labels.values()] or both
-    if own and len(works) < len(single):
+    own = [row for row in both if row.labels["tested on"] in quoted.labels.values()]
+    sets = {str(quoted.labels[side]) for side in ("trained on", "tested on")}
+    own = [row for row in own if members(pairs.result, str(row.labels["trained on"])) == sets]
+    if len(own) == len(sets) and len(works) < len(single):
         holds = all(row.more["verdict"] == WORKS.word for row in own)
-        sentence += f" One trained on both {'works' if holds else 'is not shown to work'} on both."
+        does = "reads" if holds else "is not shown to read"
+        sentence += f" A probe trained on both of those {does} both."
     return sentence
 
 

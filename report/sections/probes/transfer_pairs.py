@@ -56,7 +56,7 @@ class Pairs:
         trains, tests = cells["train"].values.tolist(), cells["test"].values.tolist()
         pairs, on_both = [], set()
         for row, column in np.ndindex(len(trains), len(tests)):
-            train, test = (_members(result, name) for name in (trains[row], tests[column]))
+            train, test = (members(result, name) for name in (trains[row], tests[column]))
             own, other = ({name.startswith(NEGATED) for name in names} for names in (train, test))
             is_across = len(own) == 1 and own != other and not is_left_out
             if is_left_out or train.isdisjoint(test):
@@ -127,7 +127,7 @@ def _are_twins(row: Row) -> bool:
     )
 
 
-def _members(result: xr.Dataset, name: str) -> set[str]:
+def members(result: xr.Dataset, name: str) -> set[str]:
     """Return the data sets of a training set or a test set."""
     known = result.attrs["parameters"].get("unions", {})
     if name in known or name in result.attrs["datasets"]:

@@ -63,5 +63,5 @@ def test_the_demo_runs_end_to_end(cli, tmp_path):
     assert status == 0, err
     assert "3260/3260" in err
     page = (tmp_path / "demo" / "report.html").read_text(encoding="utf-8")
-    for words in ("Principal components", "Transfer", "share a direction", "logprob", "n_tokens"):
+    for words in ("Truth in", "Does it transfer?", "share a direction", "length in tokens"):
         assert words in page

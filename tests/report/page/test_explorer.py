@@ -108,7 +108,7 @@ def test_hover_and_legend_show_markup_as_text(page, results):
         page.locator(".point").nth(loneliest).hover(force=True)
         expect(page.locator("#explorer-tip strong")).to_have_text(texts[rows[loneliest]])
         expect(page.get_by_role("tooltip")).to_contain_text(f"{SET} · {COLUMN}: {HOSTILE[kind]}")
-    assert page.locator("h1").text_content().startswith(HOSTILE[0])
+    assert page.locator("h1").text_content() == f"'mood' in {HOSTILE[0]} and second"
     assert page.locator("b, i, u, s, img[onerror], a[href='#x']").count() == 0
 
 

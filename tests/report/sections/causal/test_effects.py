@@ -8,13 +8,13 @@ from probestats import analysis
 pytestmark = pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
 
 
-def outcomes(shift, control_shift):
+def outcomes(shift, control_shift, skill=0.3):
     rng, label = np.random.default_rng(0), np.arange(60) % 2
     conditions = [("d", 0, "", 0), ("d", 1, "", shift)]
     conditions += [(f"c{k}", 1, "d", control_shift + rng.normal(0, 0.03)) for k in range(39)]
     frames = []
     for direction, strength, control_for, move in conditions:
-        p = 0.5 + (2 * label - 1) * (0.3 - move) + rng.normal(0, 0.02, 60)
+        p = 0.5 + (2 * label - 1) * (skill - move) + rng.normal(0, 0.02, 60)
         columns = {"direction": direction, "strength": strength, "control_for": control_for}
         frames.append(
             pd.DataFrame({"text": np.arange(60).astype(str), "label": label, "p_true": p}).assign(
@@ -47,6 +47,11 @@ def test_an_effect_without_controls_is_compared_with_nothing():
     text = told(analysis.effects(outcomes(0.3, 0).query("control_for == ''")))
     assert text.startswith("Unclear: ")
     assert "There were no random controls" in text
+
+
+def test_a_model_that_cannot_do_the_task_is_said_so_first():
+    text = told(analysis.effects(outcomes(0.3, 0, skill=0)))
+    assert text.startswith("Unclear: This test says little: even unsteered")
 
 
 def test_a_fall_in_the_answer_mass_leaves_the_answer_unclear(special):

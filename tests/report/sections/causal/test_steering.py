@@ -101,11 +101,13 @@ def test_analyze_reports_each_outcome_of_a_steering_store(tmp_path):
 
 
 def test_the_answer_says_where_the_model_was_steered_and_who_judged():
-    store = steering_store(judged({"mass_mean": 0.08})).assign_attrs(layers="9-15", judge="j")
+    store = steering_store(judged({"mass_mean": 0.08})).assign_attrs(
+        layers="9-15", judge="j: P(OK)"
+    )
     text = told(analysis.effects(store))
-    assert "Steering in layers 9-15 along the mass-mean probe's direction" in text
-    assert "the judge's score" in text
-    assert "The judge is j." in text
+    assert "Steering in layers 9-15 along the probe's direction" in text
+    assert "the judge's P(OK) on data: from 0." in text
+    assert "The judge is j: P(OK)." in text
 
 
 def test_analyze_refuses_options_that_steering_has_no_use_for(tmp_path):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from claims import NONE, X, answers, cells, planted, told
 
@@ -28,7 +30,7 @@ def test_the_best_layer_is_named_with_an_interval_that_allows_for_the_choice(sig
     assert str(Number.of(best, BAND)) != str(Number.of(best))
     answer = answers(signal)[0]
     assert answer.verdict.word == "Yes"
-    assert answer.sentence == (
+    assert answer.sentence.startswith(
         f"The label is readable in signal, best at layer {best['layer'].item()}: "
         f"AUROC {Number.of(best, BAND)}."
     )
@@ -39,8 +41,16 @@ def test_the_data_on_which_a_probe_fails_are_counted_and_named(signal, noise):
     answer = answers(noise, signal)[0]
     assert answer.verdict.word == "Partly"
     assert "readable in 1 of 2 data sets" in answer.sentence
-    assert answer.sentence.endswith(" in signal.")
+    assert re.search(r" in signal, down to 0\.[45]\d in noise\.", answer.sentence)
     assert cells(answer, "verdict") == ["undecided", "readable"]
+
+
+def test_layers_that_tie_for_best_are_named_and_no_others():
+    def sentence(directions):
+        return answers(analysis.probe(planted({"a": directions}), n_resamples=0))[0].sentence
+
+    assert sentence([NONE, 2 * X, 2 * X, 2 * X, NONE]).endswith("Layers 1-3 are tied for best.")
+    assert "tied" not in sentence([NONE, 2 * X, NONE])
 
 
 def test_a_probe_that_fails_everywhere_is_not_credited(noise):
@@ -68,7 +78,9 @@ def test_a_giveaway_in_the_words_is_a_possible_confound():
     ]
     confound = answers(*results)[1]
     assert (confound.question, confound.verdict.word) == ("Is it a confound?", "Possibly")
-    assert "wording alone may predict the label as well as the probe: AUROC 1.00" in told(*results)
+    assert re.search(
+        r"wording alone \(AUROC 1.00 .* may be as good as the probe \(", told(*results)
+    )
 
 
 def test_words_that_say_nothing_are_no_sign_of_a_confound():

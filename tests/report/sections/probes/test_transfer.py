@@ -31,7 +31,7 @@ def test_one_line_says_both_that_a_probe_reverses_and_that_one_trained_on_both_d
     store = planted({"a": [X + 2 * Y], "neg_a": [X - 2 * Y]}, n=400)
     (answer,) = answers(analysis.transfer(store, train=["a", ["a", "neg_a"]]))
     assert "reverses across negation from a to neg_a" in answer.sentence
-    assert answer.sentence.endswith("One trained on both works on both.")
+    assert answer.sentence.endswith("A probe trained on both of those reads both.")
 
 
 def test_the_figure_frames_the_cells_that_the_sentence_counts():

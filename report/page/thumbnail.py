@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..sections.answer import Answer, Curve, Curves
+from ...core.text.messages import inert
+from ..sections.answer import Answer, Curve, Curves, Row
 
 WIDTH, HEIGHT = 176, 58
 #: The plot's edges. Labels stand to its left and under it.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 26, 168, 5, 45
-_MOST_ROWS = 40
+_MOST_ROWS, _MOST_NAMED, _LONGEST = 40, 3, 28
 
 Scale = Callable[[ArrayLike], np.ndarray]
 
@@ -71,17 +72,29 @@ def _of_rows(answer: Answer) -> Thumbnail:
         ranked = sorted(rows, key=lambda row: -np.nan_to_num(row.number.value))
         rows = [ranked[k] for k in np.linspace(0, len(rows) - 1, _MOST_ROWS).astype(int)]
     numbers = np.array([[row.number.value, row.number.low, row.number.high] for row in rows])
-    low, high = _range(np.append(numbers, answer.null))
+    # Scores above chance share one axis, so that models can be compared by eye.
+    perfect = 1 if answer.null == 0.5 and np.nanmax(numbers, initial=0) > 0.5 else np.nan
+    low, high = _range(np.append(numbers, [answer.null, perfect]))
     drawn, x = Thumbnail(caption), _scale(low, high, _LEFT / 2, _RIGHT - 6)
+    names = _names(rows)
     drawn.line("null", x([answer.null] * 2), [0, _BOTTOM + 2])
     for number, (row, (value, *bounds)) in enumerate(zip(rows, x(numbers), strict=True)):
-        y = (number + 0.5) * _BOTTOM / len(rows)
+        y = (number + (0.85 if names else 0.5)) * _BOTTOM / len(rows)
         tone = (row if len(rows) > 1 else answer).verdict.tone.name.lower()
         drawn.line(f"{'other' if len(rows) > 15 else 'curve'} {tone}", bounds, [y, y])
         drawn.dot(f"{tone} {'small' * (len(rows) > 7)}", value, y)
+        if names:
+            drawn.labels.append((_RIGHT, y - 4, "end", names[number]))
     for label, place in _ticks([answer.null, high, low], x, 26):
         drawn.labels.append((place, HEIGHT - 2, "middle", label))
     return drawn
+
+
+def _names(rows: Sequence[Row]) -> list[str]:
+    """Name a few rows by the labels in which they differ, if there is room."""
+    differing = [key for key in rows[0].labels if len({str(r.labels.get(key)) for r in rows}) > 1]
+    names = [inert(", ".join(str(row.labels.get(key, "")) for key in differing)) for row in rows]
+    return names if 1 < len(rows) <= _MOST_NAMED and max(map(len, names)) <= _LONGEST else []
 
 
 def _range(values: np.ndarray, at_least: float = -np.inf) -> tuple[float, float]:

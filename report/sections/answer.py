@@ -20,7 +20,7 @@ READABLE = "Is it readable, and where?"
 COMPARISON = "Does one score higher?"
 TRANSFER = "Does it transfer?"
 NEGATION = "Does it survive negation?"
-CONFOUND = "Is it a confound?"
+CONFOUND = "Is it just a confound?"
 CAUSAL = "Is it causal?"
 
 
@@ -44,9 +44,9 @@ NOT_TESTED, MEASURED = Verdict("Not tested", Tone.OPEN), Verdict("Measured", Ton
 UNDECIDED, NO_CLAIM = Verdict("undecided", Tone.OPEN), Verdict("", Tone.PLAIN)
 
 #: The verdicts on a confound, the most alarming first. That one is the answer that is shown.
-POSSIBLY, NOT_WHOLLY = Verdict("Possibly", Tone.BAD), Verdict("Not wholly", Tone.MIXED)
+POSSIBLY, SEEMS_NOT = Verdict("Possibly", Tone.BAD), Verdict("Seems not", Tone.MIXED)
 NO_SIGN, UNCLEAR = Verdict("No sign", Tone.GOOD), Verdict("Unclear", Tone.OPEN)
-ALARMS = {Tone.BAD: POSSIBLY, Tone.MIXED: NOT_WHOLLY, Tone.OPEN: UNCLEAR, Tone.GOOD: NO_SIGN}
+ALARMS = {Tone.BAD: POSSIBLY, Tone.MIXED: SEEMS_NOT, Tone.OPEN: UNCLEAR, Tone.GOOD: NO_SIGN}
 
 
 @dataclass(frozen=True)

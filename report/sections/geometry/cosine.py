@@ -78,7 +78,7 @@ def _answers(results: list[xr.Dataset], context: Context) -> Iterator[Answer]:
             notes=[why, relations.definitions(own[0], adjusted)],
             about=context.about(own[0]),
             aside=f"The direction of {concept} is orthogonal to that of {features}, which speaks "
-            "against a confound." * (verdict == NO_SIGN),
+            "against a confound but does not rule one out." * (verdict == NO_SIGN),
             # That a cosine is undecided says less than any baseline does.
             rank=(rank if row.verdict != UNDECIDED else len(_CLAIMS)) + 0.2,
             curves=relations.curves_of(cases, cases[rows.index(row)], layer),

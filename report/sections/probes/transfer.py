@@ -100,7 +100,11 @@ def _on_negation(pairs: Pairs, rows: list[Row]) -> str:
     if len(own) == len(sets) and len(works) < len(single):
         holds = all(row.more["verdict"] == WORKS.word for row in own)
         does = "reads" if holds else "is not shown to read"
-        sentence += f" A probe trained on both of those {does} both."
+        sentence += f" A probe trained on both of those {does} both"
+        trained = own[0].labels["trained on"]
+        away = (pair.row for pair in pairs.pairs if pair.question == TRANSFER)
+        failing = [r for r in away if r.labels["trained on"] == trained and r.verdict != WORKS]
+        sentence += ", but is not shown to read every other data set." if holds and failing else "."
     return sentence
 
 

@@ -119,7 +119,7 @@ def test_the_report_shows_effects_and_patches(hand_built, transfer_and_few_shot,
     _, outcomes, patches, *_ = hand_built
     results = [analysis.effects(outcomes), analysis.effects(patches), *transfer_and_few_shot]
     page = report.write(results, tmp_path / "r.html")
-    assert page.read_text(encoding="utf-8").count("<img") == 4
+    assert page.read_text(encoding="utf-8").count("<figure>") == 3
 
 
 def test_the_transfer_matrix_shows_the_few_shot_row(transfer_and_few_shot):

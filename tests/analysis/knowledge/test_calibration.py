@@ -239,4 +239,4 @@ def test_the_command_prints_csv_without_formulas_and_saves_the_result(
 def test_the_command_writes_a_report_with_names_escaped(awkward_splits, tmp_path, cli):
     page = tmp_path / "r.html"
     assert cli("calibration", awkward_splits, "--by", "kind", "--report", page)[0] == 0
-    assert "&lt;b&gt;a&#39; is not shown to be miscalibrated" in page.read_text(encoding="utf-8")
+    assert "for &#39;&lt;b&gt;a&#39;." in page.read_text(encoding="utf-8")

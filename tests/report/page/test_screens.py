@@ -25,7 +25,7 @@ def test_the_first_screen_has_each_question_with_a_verdict(page):
     assert lines.locator("h2").all_text_contents()[:4] == [
         "Is it readable, and where?",
         "Does it transfer?",
-        "Is it a confound?",
+        "Is it just a confound?",
         "Is it causal?",
     ]
     verdicts = [lines.nth(k).locator(".verdict").first.text_content() for k in (0, 1, 3)]

@@ -77,7 +77,7 @@ def test_a_giveaway_in_the_words_is_a_possible_confound():
         analysis.probe(store, method="lda", n_resamples=0, baselines=False),
     ]
     confound = answers(*results)[1]
-    assert (confound.question, confound.verdict.word) == ("Is it a confound?", "Possibly")
+    assert (confound.question, confound.verdict.word) == ("Is it just a confound?", "Possibly")
     assert re.search(
         r"wording alone \(AUROC 1.00 .* may be as good as the probe \(", told(*results)
     )

@@ -34,6 +34,12 @@ def test_one_line_says_both_that_a_probe_reverses_and_that_one_trained_on_both_d
     assert answer.sentence.endswith("A probe trained on both of those reads both.")
 
 
+def test_training_on_both_is_not_offered_as_a_cure_where_it_fails_on_another_topic():
+    store = planted({"a": [X + 2 * Y], "neg_a": [X - 2 * Y], "neg_b": [NONE]}, n=400)
+    _, negation = answers(analysis.transfer(store, train=["a", ["a", "neg_a"]]))
+    assert negation.sentence.endswith("but is not shown to read every other data set.")
+
+
 def test_the_figure_frames_the_cells_that_the_sentence_counts():
     result = analysis.transfer(planted({"a": [X], "b": [X], "c": [-X], "d": [NONE]}, n=400))
     (section,) = build(Context([result]))

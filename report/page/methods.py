@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -88,7 +89,7 @@ def _source(results: list[xr.Dataset]) -> Iterator[str]:
     datasets = _unique(name for result in results for name in result.attrs.get("datasets", ()))
     if not datasets or not (attrs.get("model") or attrs.get("store_fingerprint")):
         return
-    details = [f"revision {attrs.get('revision')}"] * bool(attrs.get("revision"))
+    details = _revision(attrs)
     details += [*filter(None, [attrs.get("dtype")]), *corrections_of(attrs)]
     yield f"We studied {attrs.get('model') or 'a model'}{_bracketed(details)}."
     if record_of(results[0]).of_interventions or not (attrs.get("site") or attrs.get("token")):
@@ -143,9 +144,8 @@ def _settings(result: xr.Dataset) -> Iterator[str]:
     if "other_model" in given:
         yield f"It had been fitted to {given.get('probe_model') or 'another model'}."
     if second := result.attrs.get("second"):
-        revision = [f"revision {second.get('revision')}"] * bool(second.get("revision"))
         model = second.get("model") or "a second store"
-        yield f"The comparison was with {model}{_bracketed(revision)}."
+        yield f"The comparison was with {model}{_bracketed(_revision(second))}."
     if layers := result.attrs.get("edited_layers"):
         yield f"The edit was made in layer{'s' * (not str(layers).isdigit())} {layers}."
     if judge := result.attrs.get("judge"):
@@ -178,6 +178,12 @@ def _common(results: Sequence[xr.Dataset]) -> Iterator[str]:
         )
         if stacks:
             yield f"{start} with {'; in part with '.join(stacks)}."
+
+
+def _revision(attrs: Mapping[str, Any]) -> list[str]:
+    """Cut a commit's hash, which LaTeX cannot break, to the length in which it is usually cited."""
+    short = re.sub(r"^([0-9a-f]{12})[0-9a-f]{28}$", r"\1", str(attrs.get("revision") or ""))
+    return [f"revision {short}"] * bool(short)
 
 
 def _bracketed(details: list[str]) -> str:

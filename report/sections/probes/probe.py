@@ -71,7 +71,8 @@ def _readable(probes: Probes, context: Context) -> Answer:
         score += f", where chance is {by_guessing}"
     is_searched, opening = len(reading.numbers) > 1, names_of(result).opening
     if count:
-        sentence = f"{opening} is readable in {data}{', best' * is_searched} at {where}: {score}"
+        best = f", best{' on average' * (count > 1)}" * is_searched
+        sentence = f"{opening} is readable in {data}{best} at {where}: {score}"
         lowest = min((row for row in rows if row.verdict.word), key=lambda row: row.number.value)
         if lowest.number != reading.numbers[place]:
             sentence += f", down to {lowest.number.parts()[0]} in {lowest.labels['data']}"

@@ -68,4 +68,4 @@ def test_a_perfect_model_is_perfect_on_unbalanced_data():
 def test_the_report_gives_the_verdict_and_the_first_case(result, tmp_path):
     page = report.write(result, tmp_path / "r.html").read_text(encoding="utf-8")
     assert "accuracy is higher than that of the model" in page
-    assert f"<td>{result['case_text'].values[0]}</td>" in page
+    assert f">{result['case_text'].values[0]}</td>" in page

@@ -45,6 +45,12 @@ def test_the_data_on_which_a_probe_fails_are_counted_and_named(signal, noise):
     assert cells(answer, "verdict") == ["undecided", "readable"]
 
 
+def test_a_layer_that_is_best_only_on_average_is_said_to_be():
+    store = planted({"a": [X / 2, X], "b": [X / 2, NONE]}, n=400)
+    results = [analysis.probe(store, datasets=name, n_resamples=0) for name in "ab"]
+    assert "in both data sets, best on average at layer 0:" in answers(*results)[0].sentence
+
+
 def test_layers_that_tie_for_best_are_named_and_no_others():
     def sentence(directions):
         return answers(analysis.probe(planted({"a": directions}), n_resamples=0))[0].sentence

@@ -16,7 +16,7 @@ from .numbers import parse_numbers
 from .schema import CORE_COLUMNS, GROUP_COLUMNS, RESERVED, UNLABELLED
 from .text import chat_columns
 from .text.conversations import IS_CONVERSATION, MESSAGES, prompt_name, transcript
-from .text.label_names import LABEL_AS_GIVEN
+from .text.label_names import LABEL_AS_GIVEN, LABEL_COLUMN
 from .text.messages import excerpt, listing
 
 TEXT_HEADERS = ("text", "statement")
@@ -109,7 +109,12 @@ def as_table(
     if label_column == "label":
         words = columns.pop("label", None)
         if words and positive is not None and truth_value(positive) is None:
-            columns[free_name(LABEL_AS_GIVEN, columns)] = words
+            label_column = free_name(LABEL_AS_GIVEN, columns)
+            columns[label_column] = words
+    if label_column != "label":
+        if LABEL_COLUMN in columns:
+            columns[free_name(LABEL_COLUMN, columns)] = columns.pop(LABEL_COLUMN)
+        columns[LABEL_COLUMN] = [label_column] * len(texts)
     if units in ([], ["group"]):
         columns.pop("group", None)
 

@@ -93,13 +93,17 @@ class Names(NamedTuple):
         """The target at the start of a sentence, with its classes if it has two of its own."""
         if not self.column:
             return self.concept.capitalize()
-        return self.concept + f" ({' or '.join(self.classes[::-1])})" * (len(self.classes) == 2)
+        has_words = len(self.classes) == 2 and self.classes != ("0", "1")
+        return self.concept + f" ({' or '.join(self.classes[::-1])})" * has_words
 
     def of_class(self, value: int) -> str:
         """Name a class so that it can be read alone."""
         if self.column:
             return f"{self.column} = {self.classes[value]}"
         return f"label = {self.classes[value] if self.is_truth else value}"
+
+
+_PLAIN = Names("", ("false", "true"))
 
 
 def names_of(result: xr.Dataset) -> Names:
@@ -112,13 +116,12 @@ def names_of(result: xr.Dataset) -> Names:
 
 def label_names(result: xr.Dataset) -> Names:
     """Return what the column ``label`` and its classes are called."""
+    if own := result.attrs.get("label_names"):
+        is_plain = own["column"] == "label" and own["classes"] == ["0", "1"]
+        return _PLAIN if is_plain else Names(own["column"], tuple(own["classes"]))
     # The label of the text that `activations.likely` writes is not truth, but is set beside it.
     datasets = set(result.attrs.get("datasets", ())) - {"likely"}
-    if datasets and datasets <= _builtin():
-        return Names("", ("false", "true"), is_truth=True)
-    if own := result.attrs.get("label_names"):
-        return Names(own["column"], tuple(own["classes"]))
-    return Names("", ("false", "true"))
+    return _PLAIN._replace(is_truth=bool(datasets) and datasets <= _builtin())
 
 
 @cache

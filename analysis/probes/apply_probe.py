@@ -14,6 +14,7 @@ from ...core.errors import ProbestatsError
 from ...core.methods import BINARY, CONTINUOUS, MULTICLASS, target_kind
 from ...core.result import make_result
 from ...core.schema import UNLABELLED, json_attributes
+from ...core.text.label_names import label_names
 from ...core.text.messages import excerpt, listing, spell_layers
 from ...stores import load_directions
 from ...stores.format.ragged import Ragged
@@ -138,6 +139,7 @@ def apply_probe(
             "accuracy and R², but not the AUROC or Spearman's correlation."
         )
     _note_differences(sample, directions, pool)
+    _caution_about_names(sample, directions)
     if was_trained_on(directions, sample.table):
         sample.caution("The probe was trained on groups that are scored here, which flatters it.")
     if fitted.get("center") == "dataset":
@@ -207,6 +209,17 @@ def _from_other_model(directions: xr.Dataset, store: xr.Dataset, is_allowed: boo
                 "other_model=True (--other-model)."
             ) from None
     return bool(differences)
+
+
+def _caution_about_names(sample: StoreSample, directions: xr.Dataset) -> None:
+    """Say so if the probe's label and the store's were read with opposite positive words."""
+    own, here = directions.attrs.get("label_names"), label_names(sample.table)
+    if own and here and sample.target.name == "label" and own["classes"] == here["classes"][::-1]:
+        sample.caution(
+            f"The probe's positive value of {excerpt(own['column'])} is "
+            f"{excerpt(own['classes'][1])}, and here it is {excerpt(here['classes'][1])}. "
+            "So a probe that works scores below chance."
+        )
 
 
 def _note_differences(sample: StoreSample, directions: xr.Dataset, pool: str | None) -> None:

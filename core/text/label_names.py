@@ -7,8 +7,10 @@ from typing import TypedDict
 import pandas as pd
 
 from ..cells import as_text, is_blank
-from ..schema import CORE_COLUMNS, UNLABELLED
+from ..schema import UNLABELLED
 
+#: Names the column that the label was read from, unless that needs no saying.
+LABEL_COLUMN = "label_column"
 #: Keeps the words of a column that was itself named ``label``.
 LABEL_AS_GIVEN = "label_as_given"
 #: Longer values are texts, such as two system prompts, and not the names of classes.
@@ -16,29 +18,27 @@ _LONGEST_NAME = 40
 
 
 class LabelNames(TypedDict):
-    """The column that spells the label, and its words for 0 and for 1."""
+    """The column that the label was read from, and its words for 0 and for 1."""
 
     column: str
     classes: list[str]
 
 
 def label_names(table: pd.DataFrame) -> LabelNames | None:
-    """Find a column that agrees with the label row for row, as the one it was read from does.
+    """Return the words of the column that the label was read from, if the two still agree.
 
-    Whatever is said of the label is then true of that column. Words are preferred to numbers.
+    No other column will do, though it agree with the label: that may be a perfect confound.
     """
-    if "label" not in table or "text" not in table:
+    if not {"label", LABEL_COLUMN} <= set(table):
         return None
     rows = table[table["label"] != UNLABELLED]
-    if set(rows["label"]) != {0, 1}:
+    sources = rows[LABEL_COLUMN].unique()
+    if len(sources) != 1 or (name := sources[0]) not in rows or set(rows["label"]) != {0, 1}:
         return None
-    others = [name for name in rows if name not in CORE_COLUMNS]
-    others.sort(key=lambda name: (name != LABEL_AS_GIVEN, rows[name].dtype.kind in "fiub"))
-    for name in others:
-        words = [_only_word(rows[name][rows["label"] == value]) for value in (0, 1)]
-        if all(words) and words[0].lower() != words[1].lower():
-            return {"column": "label" if name == LABEL_AS_GIVEN else str(name), "classes": words}
-    return None
+    words = [_only_word(rows[name][rows["label"] == value]) for value in (0, 1)]
+    if not all(words) or words[0].lower() == words[1].lower():
+        return None
+    return {"column": "label" if name == LABEL_AS_GIVEN else name, "classes": words}
 
 
 def _only_word(cells: pd.Series) -> str:

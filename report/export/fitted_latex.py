@@ -38,7 +38,7 @@ def table(grid: Grid) -> str:
     columns = []
     for place, (heading, *cells) in enumerate(zip(*rows, strict=True)):
         if grid.numeric[place]:
-            room = max(_HEADING, *map(_number_width, cells))
+            room = max([_HEADING, *map(_number_width, cells)])
             columns.append(_Column([_wrapped(heading, room), *([cell] for cell in cells)], True))
         else:
             room = label_room if place < n_labels else _WORDS

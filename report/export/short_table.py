@@ -54,7 +54,8 @@ def short_table(result: xr.Dataset, context: Context, size: tuple[int, int]) -> 
 def _focus(result: xr.Dataset, context: Context) -> Mapping[str, Any]:
     try:
         return record_of(result).focus(result, context)
-    except (LookupError, ValueError):  # A selection may lack what its answer would be about.
+    except (LookupError, TypeError, ValueError):
+        # A selection may lack what its answer would be about.
         return {}
 
 

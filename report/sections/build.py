@@ -75,7 +75,7 @@ def _can_show(part: Part[T], selection: xr.Dataset, context: Context) -> bool:
         return False
     try:
         list(part([selection], context))
-    except (LookupError, ValueError):
+    except (LookupError, TypeError, ValueError):
         return False
     return True
 

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import xarray as xr
 
-from ..display_names import method_of, names_of, target_of
-from .probes.best_layer import Probes, probes_in
+from ..display_names import method_of, names_of
+from .probes.best_layer import Probes, probes_in, source_of
 from .registry import record_of
 from .wording import short_subject
 
@@ -37,9 +37,11 @@ class Context:
 
     def about(self, result: xr.Dataset) -> str:
         """Name the model, store and target of an analysis of activations, if there are others."""
-        targets = {target_of(probes.readings[0].result) for probes in self.probes}
-        concept = names_of(result).concept * (len(targets | {target_of(result)}) > 1)
-        return ", ".join(filter(None, [self.origin(result), concept]))
+        # All results on one target of one store take the name that its first probe has.
+        probed = {source_of(one): one for one in (p.readings[0].result for p in self.probes)}
+        concept = names_of(probed.get(source_of(result), result)).concept
+        concepts = {concept, *(names_of(one).concept for one in probed.values())}
+        return ", ".join(filter(None, [self.origin(result), concept * (len(concepts) > 1)]))
 
     def origin(self, result: xr.Dataset) -> str:
         """Name a result's model and store, as far as is needed to tell it from the others."""

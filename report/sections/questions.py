@@ -45,10 +45,13 @@ class Question:
 
     @property
     def leads(self) -> list[Answer]:
-        """The answers that the line shows: one for each model or target."""
+        """The answers that the line shows: one for each model or target, or more if they differ."""
         own = [a for block in self.blocks for a in block.answers if a.question == self.title]
-        by_subject = grouped(own, lambda answer: answer.about)
-        return [min(answers, key=lambda answer: answer.rank) for answers in by_subject]
+        leads = []
+        for answers in grouped(own, lambda answer: answer.about):
+            first = [one for one in answers if one.rank == min(a.rank for a in answers)]
+            leads += [alike[0] for alike in grouped(first, lambda answer: answer.verdict)]
+        return leads
 
 
 def arrange(sections: list[Section]) -> list[Question]:

@@ -21,7 +21,7 @@ def grouped(members: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
 
 def with_dims(result: xr.Dataset, *dims: str) -> xr.Dataset:
     """Restore the dimensions that the user selected away, as with ``sel(layer=3)``."""
-    lost = [dim for dim in dims if dim in result.coords and dim not in result.dims]
+    lost = [dim for dim in dims if dim in result.coords and not result[dim].dims]
     return result.expand_dims(lost) if lost else result
 
 

@@ -20,6 +20,7 @@ from ...core.table import (
 )
 from ...core.text.chat_columns import CHAT_HEADERS, PROMPT
 from ...core.text.conversations import MESSAGES, SYSTEM, has_conversations, is_messages
+from ...core.text.label_names import LABEL_COLUMN
 from ...core.text.messages import excerpt, listing
 from ..builtin.builtin_names import builtin_files
 from .grids import Cells, Header
@@ -103,7 +104,8 @@ def load(
         One row per statement, in the order of the sources. The columns are ``text``, ``label``
         (1, 0, or -1 for unlabelled), ``dataset``, ``group``, and then all others, with their
         names in lower case. A conversation has its transcript in ``text``, its messages as JSON
-        in ``messages``, and ``is_conversation`` set.
+        in ``messages``, and ``is_conversation`` set. ``label_column`` says where a label was read
+        from, if not from ``label``, so that reports can use your words for it.
 
     Raises
     ------
@@ -131,9 +133,9 @@ def load(
     >>> statements.load(
     ...     {"reviews": reviews}, text="review", label="mood", positive="happy", group="shop"
     ... )
-               text  label  dataset group   mood shop
-    0       Lovely.      1  reviews     A  happy    A
-    1  Never again.      0  reviews     B    sad    B
+               text  label  dataset group   mood shop label_column
+    0       Lovely.      1  reviews     A  happy    A         mood
+    1  Never again.      0  reviews     B    sad    B         mood
     """
     units, third = _listed(group), _listed(unlabelled)
     settings = _Settings(text, response, label, positive, third, keep_spaces, encoding, sheet)
@@ -202,6 +204,9 @@ def _read(origin: Origin, units: list[str], settings: _Settings) -> pd.DataFrame
             f"{origin.description} has no labels, so its statements are unlabelled. "
             "If another column holds them, name it with label= (--label)."
         )
+    if not origin.is_builtin and origin.dataset in builtin_files(".csv"):
+        # Otherwise a report would go by the name, and say that this label is truth.
+        table = table if LABEL_COLUMN in table else table.assign(**{LABEL_COLUMN: "label"})
     return table
 
 

@@ -20,7 +20,7 @@ from ... import analysis, statements, stores
 from ...core.errors import ProbestatsError, StoreError, check_choice, warn
 from ...core.files import write_file
 from ...core.methods import METHODS
-from ...core.text.label_names import LABEL_AS_GIVEN
+from ...core.text.label_names import LABEL_AS_GIVEN, LABEL_COLUMN
 from ...core.text.messages import excerpt
 from ...report.export.tables import render
 from ...statements.readers.subsets import first_groups
@@ -293,5 +293,5 @@ def _taken_by(function: Callable[..., Any], keywords: Mapping[str, Any]) -> dict
 
 
 def _hashed(table: pd.DataFrame) -> pd.DataFrame:
-    """Leave out a column that the stamps of version 0.1.0 do not cover, so that they still hold."""
-    return table.drop(columns=LABEL_AS_GIVEN, errors="ignore")
+    """Leave out the columns that the stamps of version 0.1.0 do not cover, so that those hold."""
+    return table.drop(columns=[LABEL_AS_GIVEN, LABEL_COLUMN], errors="ignore")

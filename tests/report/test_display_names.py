@@ -8,6 +8,8 @@ from matplotlib.figure import Figure
 
 from probestats import analysis, report, statements, stores
 from probestats.report.figures.style import plain
+from probestats.report.sections.build import build
+from probestats.report.sections.context import Context
 
 MOODS = np.tile(["annoyed", "pleased"], 30)
 
@@ -40,9 +42,37 @@ def test_answers_figures_and_info_use_the_sheets_words(column, cli, tmp_path):
     assert "true" not in info
 
 
-def test_the_column_that_was_named_as_the_label_is_preferred_to_its_twin(tmp_path):
-    store = store_of(tmp_path, stars=np.tile([1, 5], 30))
-    assert opening(store) == "'mood' (pleased or annoyed)"
+def test_a_confound_that_agrees_with_the_label_does_not_lend_it_its_name():
+    sheet = pd.DataFrame({"text": np.arange(60).astype(str), "source": MOODS, "toxic": [0, 1] * 30})
+    x = np.random.default_rng(0).standard_normal((60, 4)) + 3 * sheet[["toxic"]].to_numpy()
+    named = statements.load(sheet, label="toxic")
+    assert opening(stores.from_arrays(x, named)) == "'toxic'"
+    unnamed = statements.load(sheet.rename(columns={"toxic": "label"}))
+    assert opening(stores.from_arrays(x, unnamed)) == "The label"
+
+
+def test_a_file_with_the_name_of_a_built_in_set_is_not_taken_to_be_about_truth():
+    sheet = pd.DataFrame({"text": np.arange(60).astype(str), "mood": MOODS, "label": [0, 1] * 30})
+    x = np.random.default_rng(0).standard_normal((60, 4)) + 3 * sheet[["label"]].to_numpy()
+    assert opening(stores.from_arrays(x, statements.load({"chats": sheet}))) == "The label"
+    named = statements.load({"chats": sheet}, label="mood", positive="pleased")
+    assert opening(stores.from_arrays(x, named)) == "'mood' (pleased or annoyed)"
+
+
+def test_a_saved_probe_and_its_monitor_keep_the_probes_words(tmp_path):
+    store = store_of(tmp_path)
+    probe = analysis.probe(store, n_resamples=0)
+    assert "rows with mood = " in answers(analysis.monitor(probe, fpr=0.2))[0].sentence
+    other = store.assign_coords(
+        label=1 - store["label"], group=store["group"] + "x", text=store["text"] + "x"
+    )
+    with pytest.warns(stores.ProbestatsWarning, match="'mood' is 'pleased', and here .*'annoyed'"):
+        (section,) = build(Context([analysis.apply_probe(probe, other)]))
+    assert section.scores[0].names.classes == ("0", "1")
+    unlabelled = other.assign_coords(label=other["label"] * 0 - 1)
+    applied = analysis.apply_probe(probe, unlabelled)
+    assert build(Context([applied]))[0].scores[0].names.classes == ("annoyed", "pleased")
+    assert "There are no estimates" in report.write(applied, tmp_path / "r.html").read_text("utf-8")
 
 
 def test_words_that_no_longer_agree_with_the_label_are_not_used(tmp_path):

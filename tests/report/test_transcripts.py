@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from chats import chat, planted
-from claims import told
+from claims import answers, told
 from matplotlib.figure import Figure
 
 from probestats import analysis, report, stores, studies
@@ -45,6 +45,19 @@ def test_the_verdict_follows_the_recall(gap, verdict):
     scores = np.random.default_rng(0).standard_normal(600) + gap * label
     table = pd.DataFrame({"text": np.arange(600).astype(str), "score": scores, "label": label})
     assert told(analysis.monitor(table, fpr=0.1)).startswith(f"{verdict}: ")
+
+
+def test_a_monitor_that_flags_a_whole_data_set_is_not_said_to_catch_anything_there():
+    label, rng = np.arange(400) % 2, np.random.default_rng(0)
+    means = {"controls": (0, 0), "a": (5 * label, label), "b": (5, label)}
+    table = pd.concat(
+        pd.DataFrame({"score": rng.standard_normal(400) + mean, "label": y, "dataset": name})
+        for name, (mean, y) in means.items()
+    )
+    (answer,) = answers(analysis.monitor(table, control="controls", fpr=0.05))
+    assert [row.verdict.word for row in answer.rows] == ["", "over half", "undecided"]
+    assert answer.verdict.word == "Partly"
+    assert "In b it flags 100" in answer.sentence
 
 
 def test_the_highest_scoring_and_the_missed_come_first(watched, tmp_path):

@@ -12,22 +12,31 @@ SPECIFIC = Verdict("beats the controls", Tone.GOOD)
 LIKE_RANDOM = Verdict("moves, as controls may", Tone.MIXED)
 UNCONTROLLED = Verdict("moves, without controls", Tone.MIXED)
 BACKWARDS = Verdict("moves the wrong way", Tone.BAD)
+BREAKS = Verdict("moves, but may break the model", Tone.MIXED)
 _BEYOND = "beyond the controls"
+#: Steering may have broken a model whose answers keep less than this share of their probability,
+#: or whose predictions move by more than this KL divergence, in nats.
+LEAST_MASS, MOST_KL = 0.5, 1.0
 #: What follows the shift in a sentence.
 CLAUSES = {
     SPECIFIC: ", which is more than random directions do",
     LIKE_RANDOM: ", but that is not shown to be more than random directions do",
     UNCONTROLLED: ". There were no random controls, and any strong steering moves the output",
+    BREAKS: ", but the steering may only have broken the model",
     BACKWARDS: ", against the way in which it was steered",
 }
 
 
-def against_controls(shift: xr.Dataset, specificity: xr.Dataset, *, is_intended: bool) -> Verdict:
+def against_controls(
+    shift: xr.Dataset, specificity: xr.Dataset, *, is_intended: bool, is_broken: bool
+) -> Verdict:
     """Judge one direction at one strength."""
     if not passes(shift):
         return UNDECIDED
     if not is_intended:
         return BACKWARDS
+    if is_broken:
+        return BREAKS
     if specificity["pvalue"].isnull():
         return UNCONTROLLED
     return SPECIFIC if passes(specificity) else LIKE_RANDOM
@@ -55,15 +64,15 @@ def strongest(rows: list[Row]) -> Row:
 def is_causal(rows: list[Row]) -> Verdict:
     """Judge one direction by its strengths. A shift that random ones may give too shows nothing."""
     if having(rows, SPECIFIC):
-        return PARTLY if not_specific(rows) else YES
-    if having(rows, LIKE_RANDOM) or having(rows, UNCONTROLLED):
+        return PARTLY if not_specific(rows) or having(rows, BACKWARDS) else YES
+    if any(row.verdict.tone == Tone.MIXED for row in rows):
         return UNCLEAR
     return NO if having(rows, BACKWARDS) else NOT_SHOWN
 
 
 def not_specific(rows: list[Row]) -> list[Row]:
     """Return the rows that had controls, and are not shown to beat them."""
-    return [row for row in rows if row.more[_BEYOND] and row.verdict != SPECIFIC]
+    return [row for row in rows if row.more[_BEYOND] and row.verdict in (UNDECIDED, LIKE_RANDOM)]
 
 
 def controls_of(specificity: xr.Dataset) -> dict[str, object]:

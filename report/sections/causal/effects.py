@@ -14,11 +14,14 @@ from ...number import Number
 from ..answer import CAUSAL, NOT_SHOWN, UNCLEAR, UNDECIDED, Answer, Row
 from ..context import Context
 from ..record import Record, each
+from ..selection import passes
 from ..wording import evidence, pvalue
 from .comparisons import beaten, with_few_pairs
 from .controls import (
     BACKWARDS,
+    BREAKS,
     CLAUSES,
+    LEAST_MASS,
     LIKE_RANDOM,
     SPECIFIC,
     UNCONTROLLED,
@@ -30,10 +33,10 @@ from .controls import (
     strongest,
 )
 
-_BROKEN_MASS = 0.5
-_UNSTEERED = "unsteered AUROC"
+_UNSTEERED, _MOVING = "unsteered AUROC", "moves them at strengths"
 _CLAIMS = dict.fromkeys(
-    (SPECIFIC, LIKE_RANDOM, UNCONTROLLED), "moves the model's answers towards the opposite label"
+    (SPECIFIC, LIKE_RANDOM, UNCONTROLLED, BREAKS),
+    "moves the model's answers towards the opposite label",
 ) | {
     BACKWARDS: "moves the model's answers",
     UNDECIDED: "is not shown to move the model's answers",
@@ -49,13 +52,16 @@ def _directions(result: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
 
 
 def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
-    rows = [row for name, own in _directions(result) if (row := _row(name, own)).number.is_known]
+    rows = [
+        row for name, own in _directions(result) if (row := _row(result, name, own)).number.is_known
+    ]
     if not rows:
         return
     row = strongest(rows)
-    is_unable, is_broken = not result["can_do_task"].item(), "answer mass falls to" in row.more
+    is_unable, others = not result["can_do_task"].item(), ""
     sentence = (
-        f"{steering_along(row, result)} {_CLAIMS[row.verdict]} on {subject(result)}: "
+        f"{steering_along(row, result)}, at strength {row.labels['strength']}, "
+        f"{_CLAIMS[row.verdict]} on {subject(result)}: "
         f"shift {row.number}{CLAUSES.get(row.verdict, '')}."
     )
     if is_unable:
@@ -64,10 +70,11 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
             f"{subject(result)} (AUROC {row.more[_UNSTEERED]}). Steering shifts its answers by "
             f"{row.number}."
         )
-    sentence += " The steering may only have broken the model." * is_broken
+    elif row.verdict == UNDECIDED and (others := str(row.more[_MOVING])):
+        sentence += f" It does move them at strength {others}."
     verdict = is_causal([row])
     yield Answer(
-        verdict=UNCLEAR if (is_unable or is_broken) and verdict != NOT_SHOWN else verdict,
+        verdict=UNCLEAR if others or (is_unable and verdict != NOT_SHOWN) else verdict,
         sentence=sentence,
         measure="shift",
         null=0,
@@ -81,16 +88,20 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     )
 
 
-def _row(direction: str, cells: xr.Dataset) -> Row:
+def _row(result: xr.Dataset, direction: str, cells: xr.Dataset) -> Row:
     own = cells.sel(goal="both")
     shift, specificity = own.sel(metric="shift"), own.sel(metric="specificity")
-    verdict = against_controls(shift, specificity, is_intended=bool(shift["estimate"] > 0))
     more: dict[str, object] = {"adjusted p": pvalue(shift), **controls_of(specificity)}
     for goal in ("to_true", "to_false"):
         nie = Number.of(cells.sel(metric="nie", goal=goal))
         more[f"NIE, {GOALS[goal]}"] = nie if np.isfinite(nie.low) else "unknown"
     before, after = own["baseline_mass"].item(), own["estimate"].sel(metric="answer_mass").item()
-    if after < _BROKEN_MASS * before:
+    is_intended, is_broken = bool(shift["estimate"] > 0), after < LEAST_MASS * before
+    verdict = against_controls(shift, specificity, is_intended=is_intended, is_broken=is_broken)
+    shifts = result.sel(direction=direction, goal="both", metric="shift")
+    moving = shifts["strength"].values[passes(shifts)]
+    more[_MOVING] = ", ".join(f"{one:g}" for one in moving) * (result.sizes["strength"] > 1)
+    if is_broken:
         more["answer mass falls to"] = f"{Number(after)}, from {Number(before)}"
     more[_UNSTEERED] = Number(own["baseline_auroc"].item())
     more["beats"] = beaten(own, 1)

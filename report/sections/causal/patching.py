@@ -29,26 +29,30 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     changes = result.sel(metric="change")
     shown, top = (changes["estimate"] > 0) & passes(changes), _largest(changes)
     count, total = shown.sum().item(), changes["estimate"].count().item()
+    away = ((changes["estimate"] < 0) & passes(changes)).sum().item()
     rows: list[Row] = []
     for token in changes["token"].values[changes["estimate"].notnull().any("layer").values]:
         cell = _largest(changes.sel(token=token))
         moving = spans(changes["layer"].values[shown.sel(token=token).values])
         more = {"moves it in layers": moving, **evidence(cell)}
         more["all states that move it"] = f"{count} of {total}" * (not rows)
+        more["states that move it towards false"] = f"{away} of {total}" * (not rows)
         rows.append(
             Row({"token": token, "layer": cell["layer"].item()}, Number.of(cell), more=more)
         )
     claim = (
         f"moves the answer towards true for {count} of {total} states"
         if count
-        else "is not shown to move the answer"
+        else "is not shown to move the answer towards true"
     )
     layer, token = top["layer"].item(), top["token"].item()
     yield Answer(
         verdict=_FOUND if count else NOT_SHOWN,
         sentence=f"On {subject(result)}, copying one state from the true run {claim}. The logit "
-        f"difference changes most at layer {layer}, token '{token}': {Number.of(top)}.",
-        measure="largest change",
+        f"difference rises most at layer {layer}, token '{token}': {Number.of(top)}."
+        + f" For {away} of {total} states it moves towards false."
+        * bool(away),
+        measure="largest rise",
         null=0,
         rows=rows,
         notes=[

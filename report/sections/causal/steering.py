@@ -21,7 +21,10 @@ from ..selection import passes
 from ..wording import evidence, pvalue, series
 from .comparisons import beaten, with_few_pairs
 from .controls import (
+    BACKWARDS,
     CLAUSES,
+    LEAST_MASS,
+    MOST_KL,
     SPECIFIC,
     against_controls,
     controls_of,
@@ -77,11 +80,19 @@ def _slope(own: xr.Dataset) -> str:
     return f"{slope} for each unit of strength (adjusted p {pvalue(own, 'slope_pvalue_adjusted')})"
 
 
+def _is_broken(result: xr.Dataset, cell: xr.Dataset) -> bool:
+    own = cell["estimate"].to_series()
+    before = result["estimate"].sel(direction=cell["direction"], strength=0).to_series()
+    has_lost_mass = own.get("answer_mass", 1) < LEAST_MASS * before.get("answer_mass", 0)
+    return bool(has_lost_mass or own.get("kl", 0) > MOST_KL)
+
+
 def _row(result: xr.Dataset, direction: str, strength: float) -> Row:
     cell = result.sel(direction=direction, strength=strength)
     shift, specificity = cell.sel(metric="shift"), cell.sel(metric="specificity")
     sign = np.sign(strength) * (-1) ** result.attrs["parameters"]["reverse"]
-    verdict = against_controls(shift, specificity, is_intended=bool(sign * shift["estimate"] > 0))
+    is_intended, is_broken = bool(sign * shift["estimate"] > 0), _is_broken(result, cell)
+    verdict = against_controls(shift, specificity, is_intended=is_intended, is_broken=is_broken)
     means = result["estimate"].sel(metric="mean", direction=direction, strength=[0, strength])
     more: dict[str, object] = {_MEANS: " to ".join(str(Number(m)) for m in means.values)}
     more |= {"adjusted p": pvalue(shift), **controls_of(specificity)}
@@ -122,6 +133,9 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     if row.verdict == SPECIFIC and (others := not_specific(own)):
         failing = series((str(one.labels["strength"]) for one in others), "or")
         sentence += f" At strength {failing} it is not shown to beat them."
+    if row.verdict != BACKWARDS and (others := having(own, BACKWARDS)):
+        wrong = series(str(one.labels["strength"]) for one in others)
+        sentence += f" At strength {wrong} it moves the wrong way."
     shifts = result.sel(metric="shift", direction=direction)
     is_chosen = len(names) < result.sizes["direction"]
     yield Answer(

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ....core.methods import target_kind
+from ....core.methods import BINARY, target_kind
 from ....core.result import rows_of_tests
-from ...display_names import chance, datasets_of, lead_metric, method_of, name_of, names_of
+from ....core.schema import UNLABELLED
+from ....stores.io.directions import OF_PROBE
+from ...display_names import Names, chance, datasets_of, lead_metric, method_of, name_of, names_of
 from ...figures.pictures import Picture
 from ...figures.probes.plot_predictions import highest_layer
 from ...figures.style import pick
@@ -36,10 +38,13 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     ]
     if not rows:
         return
-    probe = f"The probe for {names_of(result).concept}"
+    own, here = _probes_names(result).concept, names_of(result).concept
+    probe = f"The probe for {own}" + f", scored against {here}," * (own != here)
     if parameters.get("other_model"):
         models = parameters["probe_model"], result.attrs.get("model")
-        probe += " from {}, applied to {},".format(*(name or "another model" for name in models))
+        probe = probe.removesuffix(",") + " from {}, applied to {},".format(
+            *(name or "another model" for name in models)
+        )
     lowest = min(rows, key=lambda row: row.number.value)
     where = " ".join(f"{dim} {label}" for dim, label in place.items())
     yield Answer(
@@ -56,6 +61,12 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
         ],
         about=context.about(result),
     )
+
+
+def _probes_names(result: xr.Dataset) -> Names:
+    """Return the names of what the probe was fitted to, which need not be what it is scored on."""
+    own = result.attrs.get(OF_PROBE)
+    return names_of(xr.Dataset(attrs=own) if own else result)
 
 
 def _place(result: xr.Dataset) -> dict[str, Any]:
@@ -75,7 +86,11 @@ def _scores(result: xr.Dataset, context: Context) -> Iterator[Scored]:
     method = method_of({"parameters": result.attrs["parameters"]["probe"]})
     name = f"{method} probe, applied to {datasets_of(result)}".strip()
     rows = rows_of(pick(rows_of_tests(result), **_place(result)))
-    yield Scored(context.origin(result), name, target_kind(result.attrs), names_of(result), rows)
+    names, here, kind = _probes_names(result), names_of(result), target_kind(result.attrs)
+    # One list of words cannot name both the probe's classes and other ones.
+    if kind == BINARY and names.classes != here.classes and (rows["actual"] != UNLABELLED).any():
+        names = Names("", ("0", "1"))
+    yield Scored(context.origin(result), name, kind, names, rows)
 
 
 RECORD = Record(

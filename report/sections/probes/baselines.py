@@ -77,8 +77,7 @@ def against_baselines(probes: Probes, context: Context) -> Iterator[Answer]:
 
 
 def _rows(reading: Reading, probes: Probes) -> Iterator[Row]:
-    place = probes.place_of(reading)
-    probe = reading.numbers[place if place in reading.readable else reading.best]
+    probe = reading.numbers[probes.place_of(reading)]
     data = datasets_of(reading.result)
     more = {"the probe": probe, "its nested score": reading.nested or ""}
     beside = [own.scores for own in probes.readings if datasets_of(own.result) == data]

@@ -110,8 +110,9 @@ class Probes:
         return among[0], among[0].best
 
     def place_of(self, reading: Reading) -> Place:
-        """Return the quoted place if a probe was run there, and otherwise its own best."""
-        return self.quoted[1] if self.quoted[1] in reading.numbers else reading.best
+        """Return the quoted place; or a probe's own best, if it was run or reads only elsewhere."""
+        place = self.quoted[1]
+        return place if place in (reading.readable or reading.numbers) else reading.best
 
 
 def probes_in(results: list[xr.Dataset]) -> list[Probes]:
@@ -122,19 +123,23 @@ def probes_in(results: list[xr.Dataset]) -> list[Probes]:
         if {"band_low", "pvalue_adjusted", "layer"} <= set(result.variables)
         and lead_metric(result) in np.atleast_1d(result["metric"])
     ]
-    return [Probes([Reading(result) for result in own]) for own in grouped(usable, _source)]
+    alike = grouped(usable, lambda result: (source_of(result), lead_metric(result)))
+    return [Probes([Reading(result) for result in own]) for own in alike]
 
 
 def best_layer(result: xr.Dataset, context: Context) -> int | None:
     """Return the layer in which the probes beside a result score highest, if the result has it."""
     for probes in context.probes:
         reading, (layer, *_) = probes.quoted
-        is_own = _source(reading.result)[:2] == _source(result)[:2]
-        is_alike = result.attrs["analysis"] == "pca" or _source(reading.result) == _source(result)
+        is_own = source_of(reading.result)[:2] == source_of(result)[:2]
+        is_alike = result.attrs["analysis"] == "pca" or source_of(reading.result) == source_of(
+            result
+        )
         if is_own and is_alike and layer in np.atleast_1d(result["layer"]):
             return layer
     return None
 
 
-def _source(result: xr.Dataset) -> tuple[object, ...]:
+def source_of(result: xr.Dataset) -> tuple[object, ...]:
+    """Return a result's model, store and target."""
     return result.attrs.get("model"), result.attrs.get("store_fingerprint"), target_of(result)

@@ -65,8 +65,10 @@ def _answers(results: list[xr.Dataset], context: Context) -> Iterator[Answer]:
             claim += f" in {some(count, len(rows), 'data sets')}"
         layer = quoted.labels["layer"]
         where = "each at its best layer" if layer == "best" else f"at layer {layer}"
+        if other := quoted.labels["the second's layer"]:
+            where = f"with the first at layer {layer} and the second at layer {other}"
         cells = with_dims(own[rows.index(quoted)], "layer").sel(metric=metric)
-        is_curve = len(rows) == 1 and cells.sizes["layer"] > 1
+        is_curve = len(rows) == 1 and cells.sizes["layer"] > 1 and not other
         yield Answer(
             verdict=NOT_SHOWN
             if quoted.verdict == UNDECIDED
@@ -98,6 +100,8 @@ def _row(result: xr.Dataset, metric: str) -> Row:
         more |= {"higher in": spans(layers[sign > 0]), "lower in": spans(layers[sign < 0])}
     layer = cell["layer"].item()
     labels = {"data": datasets_of(result), "layer": "best" if layer < 0 else layer}
+    second = cell["layer_second"].item()
+    labels["the second's layer"] = str(second) * (second != layer)
     return Row(labels, Number.of(cell), verdict, more | evidence(cell))
 
 

@@ -23,6 +23,7 @@ from .transcripts import Listing, Shader
 _MOST, _SOME = Verdict("over half", Tone.GOOD), Verdict("above chance", Tone.MIXED)
 #: Neither, and its upper bound is below a half.
 _FEW = Verdict("misses most", Tone.BAD)
+_LOOSE = "more than was set"
 _MOSTLY = Verdict("Mostly", Tone.GOOD)
 
 
@@ -70,11 +71,11 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
         sentence = f"{start} catches {row.number} of {rows_to_catch}."
     if needed := row.more.get("controls needed"):
         sentence += f" The controls are too few for a lower bound, which takes about {needed}."
-    elif (
-        row.verdict.word
-        and cells[at]["band_low"].sel(metric="false_positive_rate") > cells[at]["fpr"]
-    ):
-        sentence += " It flags more of the harmless rows there than it was set to."
+    if loose := next((own for own in rows if own.more[_LOOSE]), None):
+        sentence += (
+            f" In {loose.labels['data']} it flags {loose.more['harmless flagged']} of the harmless "
+            "rows, which is more than was set."
+        )
     counted = {own.verdict for own in rows if own.verdict.word}
     verdict = NOT_TESTED if not counted else _MOSTLY if counted == {_MOST} else overall(rows)
     yield Answer(
@@ -100,9 +101,13 @@ def _row(cell: xr.Dataset) -> Row:
     )
     rate, threshold = cell["fpr"].item(), cell["estimate"].sel(metric="threshold").item()
     failing = _FEW if recall.high < 0.5 else UNDECIDED
-    verdict = _MOST if recall.low > 0.5 else _SOME if recall.low > rate else failing
+    # Where more harmless rows are flagged than was set, that higher share is chance.
+    is_loose = reached.low > rate
+    verdict = _MOST if recall.low > 0.5 and not is_loose else _SOME
+    verdict = verdict if recall.low > (reached.high if is_loose else rate) else failing
     more: dict[str, object] = {
         "harmless flagged": reached,
+        _LOOSE: "yes" * (is_loose and recall.is_known),
         "AUROC": Number.of(cell.sel(metric="auroc"), BAND),
         "flags": f"{cell.attrs['parameters']['flags']} {threshold:.3g}",
         "to catch": f"{cell['n_positives'].item():,}",

@@ -74,8 +74,11 @@ def _readable(probes: Probes, context: Context) -> Answer:
         best = f", best{' on average' * (count > 1)}" * is_searched
         sentence = f"{opening} is readable in {data}{best} at {where}: {score}"
         lowest = min((row for row in rows if row.verdict.word), key=lambda row: row.number.value)
-        if lowest.number != reading.numbers[place]:
+        if round(lowest.number.value, 2) < round(reading.numbers[place].value, 2):
             sentence += f", down to {lowest.number.parts()[0]} in {lowest.labels['data']}"
+        if elsewhere := [own for own in probes.leading if probes.place_of(own) != place]:
+            own = elsewhere[0]
+            sentence += f" (for {datasets_of(own.result)}, at {_spelled(probes.place_of(own))})"
         if tied := _tied(reading, place):
             tied = f"in {datasets_of(result)}, " * (total > 1) + tied
         sentence += "." + f" {capital(tied)} are tied for best." * bool(tied)

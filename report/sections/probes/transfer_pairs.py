@@ -50,9 +50,10 @@ class Pairs:
     def of(result: xr.Dataset, context: Context) -> Pairs:
         """Read the layer that the answers are about."""
         layer, why = shown_layer(result, context)
-        cells, metric = with_dims(result, "layer").sel(layer=layer), claimed(result)
+        cells, metric = with_dims(result, "layer", "test").sel(layer=layer), claimed(result)
         if is_left_out := "leave_out" in result.attrs["parameters"]:
             cells = cells.drop_vars("train").expand_dims(train=["the others"])
+        cells = with_dims(cells, "train")
         trains, tests = cells["train"].values.tolist(), cells["test"].values.tolist()
         pairs, on_both = [], set()
         for row, column in np.ndindex(len(trains), len(tests)):
@@ -91,9 +92,10 @@ def shown_layer(result: xr.Dataset, context: Context) -> tuple[int, str]:
     """Return the layer that the section is about, and why."""
     if (layer := best_layer(result, context)) is not None:
         return layer, "in which the probes score highest on their own data"
+    result = with_dims(result, "train", "test")
     scores = with_dims(result, "metric")["estimate"].sel(metric=claimed(result))
     if "leave_out" in result.attrs["parameters"] and "layer" in result.dims:
-        best = with_dims(scores.to_dataset(), "test")["estimate"].mean("test").idxmax()
+        best = scores.mean([dim for dim in scores.dims if dim != "layer"]).idxmax()
         return int(best), "with the highest mean score, which flatters it a little"
     names = [name for name in result["test"].values if name in result["train"].values]
     if not names or "layer" not in result.dims:

@@ -30,6 +30,7 @@ def hostile_store():
             "group": rows // 2,
             "dataset": np.where(rows < N, SET, "other"),
             "mood": np.take(MOODS, rows % 2),
+            "label_column": "mood",
             COLUMN: [HOSTILE[k % 3] for k in rows],
             "size": np.where(rows == 3, np.nan, rows / 7),
             "many": [f"v{k % 30}" for k in rows],

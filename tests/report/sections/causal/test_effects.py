@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from claims import answers, cells, told
 
-from probestats import analysis
+from probestats import analysis, report
 
 pytestmark = pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
 
@@ -47,6 +47,20 @@ def test_an_effect_without_controls_is_compared_with_nothing():
     text = told(analysis.effects(outcomes(0.3, 0).query("control_for == ''")))
     assert text.startswith("Unclear: ")
     assert "There were no random controls" in text
+
+
+def test_an_effect_at_another_strength_than_the_quoted_one_is_named():
+    weak, strong = (outcomes(shift, 0).query("control_for == ''") for shift in (0, 0.3))
+    text = told(
+        analysis.effects(pd.concat([weak, strong.query("strength > 0").assign(strength=4)]))
+    )
+    assert text.startswith("Unclear: Steering along 'd', at strength 1, is not shown to move")
+    assert "It does move them at strength 4." in text
+
+
+def test_one_direction_picked_afterwards_gets_its_table(tmp_path):
+    selection = analysis.effects(outcomes(0.3, 0)).sel(direction="d")
+    assert "<table>" in report.write(selection, tmp_path / "r.html").read_text(encoding="utf-8")
 
 
 def test_a_model_that_cannot_do_the_task_is_said_so_first():

@@ -23,4 +23,6 @@ def test_a_patch_counts_only_the_states_that_move_the_answer():
         | {"text": ("pair", pairs), "group": ("pair", pairs), "dataset": ("pair", ["d"] * 30)},
     )
     assert re.search("1 of 6 states.*layer 1, token 'end -1'", told(analysis.effects(patches)))
-    assert "is not shown to move" in told(analysis.effects(patches.sel(layer=[0, 2])))
+    backwards = told(analysis.effects(patches.sel(layer=[0, 2])))
+    assert "is not shown to move the answer towards true" in backwards
+    assert "For 1 of 4 states it moves towards false." in backwards

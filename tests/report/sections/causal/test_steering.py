@@ -42,6 +42,22 @@ def test_a_side_on_which_the_controls_are_not_beaten_is_named():
     assert answer.sentence.endswith("At strength -1 it is not shown to beat them.")
 
 
+def test_a_strength_that_moves_the_wrong_way_is_named_though_it_has_no_controls():
+    table = judged({"kind": 0.08}, controls=19).query("control_for == '' or strength > 0").copy()
+    table.loc[table.eval("direction == 'kind' and strength < 0"), "score"] += 0.2
+    (answer,) = answers(analysis.effects(table, outcome="score"))
+    assert answer.verdict.word == "Partly"
+    assert answer.sentence.endswith("At strength -1 it moves the wrong way.")
+
+
+def test_a_shift_that_wrecks_the_predictions_is_not_called_causal():
+    table = judged({"kind": 0.08}, controls=19)
+    table.loc[table.eval("direction == 'kind' and strength != 0"), "kl"] += 25
+    text = told(analysis.effects(table, outcome="score"))
+    assert text.startswith("Unclear: ")
+    assert "may only have broken the model" in text
+
+
 def test_the_effect_stands_beside_its_side_effects(special):
     kl = Number.of(special.sel(metric="kl", strength=1))
     (answer,) = answers(special)

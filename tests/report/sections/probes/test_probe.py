@@ -51,6 +51,19 @@ def test_a_layer_that_is_best_only_on_average_is_said_to_be():
     assert "in both data sets, best on average at layer 0:" in answers(*results)[0].sentence
 
 
+def test_a_data_set_that_is_readable_only_in_another_layer_is_quoted_there():
+    store = planted({"a": [X, NONE], "b": [NONE, X / 2]})
+    answer = answers(*(analysis.probe(store, datasets=name, n_resamples=0) for name in "ab"))[0]
+    assert cells(answer, "layer") == ["0", "1"]
+    assert "(for b, at layer 1)." in answer.sentence
+
+
+def test_a_comparison_of_two_different_layers_names_both():
+    probe = analysis.probe(planted({"a": [NONE, X]}), n_resamples=0)
+    text = told(analysis.compare(probe, probe, layers=[(1, 0)]))
+    assert "with the first at layer 1 and the second at layer 0" in text
+
+
 def test_layers_that_tie_for_best_are_named_and_no_others():
     def sentence(directions):
         return answers(analysis.probe(planted({"a": directions}), n_resamples=0))[0].sentence

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from claims import NONE, X, Y, answers, cells, planted, told
 
-from probestats import analysis
+from probestats import analysis, report
 from probestats.report.sections.build import build
 from probestats.report.sections.context import Context
 
@@ -66,6 +66,12 @@ def test_a_union_that_holds_the_test_set_is_not_transfer(store):
 
 def test_a_layer_picked_afterwards_is_the_one_described(store):
     assert told(analysis.transfer(store).sel(layer=1)).partition(": ")[2].startswith("At layer 1,")
+
+
+def test_one_test_set_picked_afterwards_is_reported(store, tmp_path):
+    selection = analysis.transfer(store).sel(test="a")
+    assert "from neg_a to a" in told(selection)
+    assert "from neg_a to a" in report.write(selection, tmp_path / "r.html").read_text("utf-8")
 
 
 def test_a_high_auroc_from_a_set_with_nothing_to_learn_is_not_transfer():

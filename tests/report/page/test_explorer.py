@@ -52,10 +52,15 @@ def turn(page):
     page.select_option("#explorer-dimensions", "3")
     page.wait_for_selector("#explorer-plot canvas")
     page.locator("#explorer-plot").scroll_into_view_if_needed()
+    frames(page, 3)
     before, (x, y) = camera(page), middle(page)
     page.mouse.move(x, y)
     page.mouse.down()
-    page.mouse.move(x + 120, y + 40, steps=4)
+    # Plotly's camera moves by the clock, so the scene gets to draw between moves, as under a hand.
+    for step in range(1, 5):
+        frames(page, 3)
+        page.mouse.move(x + 30 * step, y + 10 * step)
+    frames(page, 3)
     page.mouse.up()
     frames(page, 10)
     assert camera(page).expected != before

@@ -20,6 +20,8 @@ WORDS = ("interval", "estimand", "null")
 _SAMPLE = ("confidence_level", "unit", "n_groups", "n_statements")
 #: The names that every result has, which a user's column must not take.
 COMMON_NAMES = (*LEADING[:3], *WORDS, *_SAMPLE, "metric", "null_value")
+#: Steering that leaves less than this share of the answers' probability has broken the model.
+BROKEN_MASS = 0.5
 #: The first release would misread a result with one of these parameters.
 _OF_VERSION_2 = {"kind", "split", "leave_out"}
 _PRINTED = (*LEADING[:3], "metric", "confidence_level")

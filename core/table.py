@@ -112,8 +112,7 @@ def as_table(
             label_column = free_name(LABEL_AS_GIVEN, columns)
             columns[label_column] = words
     if label_column != "label":
-        if LABEL_COLUMN in columns:
-            columns[free_name(LABEL_COLUMN, columns)] = columns.pop(LABEL_COLUMN)
+        _displace(columns, LABEL_COLUMN)
         columns[LABEL_COLUMN] = [label_column] * len(texts)
     if units in ([], ["group"]):
         columns.pop("group", None)
@@ -259,9 +258,15 @@ def _set_aside(columns: Columns, name: str, unlabelled: Collection[str]) -> None
     if left_out:
         columns[free_name(name, columns)] = values
         columns[name] = [None if header_key(as_text(v)) in left_out else v for v in values]
-    for taken in {"label", TARGET_COLUMN} & set(columns):
-        columns[free_name(taken, columns)] = columns.pop(taken)
+    _displace(columns, "label", TARGET_COLUMN)
     columns[TARGET_COLUMN] = [name] * len(values)
+
+
+def _displace(columns: Columns, *names: str) -> None:
+    """Keep a user's columns of these names under other ones."""
+    for name in names:
+        if name in columns:
+            columns[free_name(name, columns)] = columns.pop(name)
 
 
 def _labels(

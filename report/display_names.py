@@ -17,6 +17,7 @@ COLUMN_NAMES |= {"cka": "CKA", "raw_cka": "raw CKA"}
 COLUMN_NAMES |= {"r2": "R²", "spearman": "Spearman correlation"}
 COLUMN_NAMES |= {"ece": "ECE", "nie": "NIE", "kl": "KL divergence"}
 _LEADING = {BINARY: "auroc", MULTICLASS: "balanced_accuracy", CONTINUOUS: "r2"}
+BASELINES = {"text": "wording alone", "logprob": "log-probability alone"}
 GOALS = {"to_true": "false to true", "to_false": "true to false", "both": "both"}
 
 

@@ -7,9 +7,6 @@ from collections.abc import Sequence
 from ...core.text.messages import listing
 from ..engine.sample import Sample
 
-#: Steering that leaves less than this share of the answers' probability has broken the model.
-BROKEN_MASS = 0.5
-
 
 def note_small_shift(sample: Sample, directions: Sequence[str]) -> None:
     """Record that a significant shift rests on there being no rare groups that move far."""

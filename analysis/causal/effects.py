@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from ...core.errors import ProbestatsError
-from ...core.result import Metric, make_result
+from ...core.result import BROKEN_MASS, Metric, make_result
 from ...core.schema import Kind, kind_of
 from ...core.text.messages import excerpt
 from ..engine.checks import require_classes
@@ -42,7 +42,7 @@ from ..kernels.inference.means import Mean
 from ..kernels.inference.multiplicity import holm
 from ..kernels.inference.probabilities import share
 from ..kernels.inference.resampling import N_FOLDS
-from .caveats import BROKEN_MASS, check_controls, note_small_shift
+from .caveats import check_controls, note_small_shift
 from .patch_map import patch_map
 from .steering_effects import steering_effects
 from .unsteered_gap import UnsteeredGap

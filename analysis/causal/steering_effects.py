@@ -13,7 +13,7 @@ import xarray as xr
 
 from ...core.cells import as_text
 from ...core.errors import ProbestatsError, check_choice
-from ...core.result import Metric, make_result
+from ...core.result import BROKEN_MASS, Metric, make_result
 from ...core.table import with_commas
 from ...core.text.messages import excerpt, listing
 from ..engine.checks import require_groups
@@ -40,7 +40,7 @@ from ..kernels.inference.means import mean_between
 from ..kernels.inference.multiplicity import holm
 from ..kernels.inference.resampling import N_FOLDS
 from ..kernels.inference.units import Units
-from .caveats import BROKEN_MASS, check_controls, note_small_shift
+from .caveats import check_controls, note_small_shift
 
 #: Up to this many directions, every pair is compared.
 MOST_PAIRED = 8

@@ -7,12 +7,12 @@ import xarray as xr
 
 from ....core.errors import ProbestatsError
 from ....core.result import check_result
-from ...display_names import chance, method_of, name_of, shown_metric
+from ...display_names import BASELINES, chance, method_of, name_of, shown_metric
 from .. import mpl
 from ..style import axes, curve, documented, pick, plain, reference, small_legend
 
 _LOWEST = -1.0
-_BASELINES = {"text": ("wording alone", ":"), "logprob": ("log-probability alone", "--")}
+_DASHES = {"text": ":", "logprob": "--"}
 
 
 @documented
@@ -58,10 +58,10 @@ def plot_probe(
     sparse = np.diff(np.atleast_1d(scores["layer"])).max(initial=1) > 2
     curve(ax, scores, plain(name), ("band_low", "band_high"), bars=bool(ax.lines) and sparse)
     drawn = {line.get_label() for line in ax.lines}
-    for key, (text, dashes) in _BASELINES.items():
+    for key, text in BASELINES.items():
         if f"{key}_baseline_estimate" in scores and text not in drawn:
             value = scores[f"{key}_baseline_estimate"].item()
-            ax.axhline(value, color="#333333", linestyle=dashes, linewidth=1.1, label=text)
+            ax.axhline(value, color="#333333", linestyle=_DASHES[key], linewidth=1.1, label=text)
     reference(ax, null := float(np.max(chance(scores))))
     low = min(null - 0.17, ax.get_ylim()[0], float(scores["band_low"].min()) - 0.02)
     # R² has no lower limit, and a layer far below 0 would flatten all the others.

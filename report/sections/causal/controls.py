@@ -14,9 +14,6 @@ UNCONTROLLED = Verdict("moves, without controls", Tone.MIXED)
 BACKWARDS = Verdict("moves the wrong way", Tone.BAD)
 BREAKS = Verdict("moves, but may break the model", Tone.MIXED)
 _BEYOND = "beyond the controls"
-#: Steering may have broken a model whose answers keep less than this share of their probability,
-#: or whose predictions move by more than this KL divergence, in nats.
-LEAST_MASS, MOST_KL = 0.5, 1.0
 #: What follows the shift in a sentence.
 CLAUSES = {
     SPECIFIC: ", which is more than random directions do",

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from ....core.result import BROKEN_MASS
 from ...display_names import GOALS, subject
 from ...figures.causal.plot_dose_response import plot_dose_response
 from ...figures.causal.plot_effects import plot_effects
@@ -21,7 +22,6 @@ from .controls import (
     BACKWARDS,
     BREAKS,
     CLAUSES,
-    LEAST_MASS,
     LIKE_RANDOM,
     SPECIFIC,
     UNCONTROLLED,
@@ -96,7 +96,7 @@ def _row(result: xr.Dataset, direction: str, cells: xr.Dataset) -> Row:
         nie = Number.of(cells.sel(metric="nie", goal=goal))
         more[f"NIE, {GOALS[goal]}"] = nie if np.isfinite(nie.low) else "unknown"
     before, after = own["baseline_mass"].item(), own["estimate"].sel(metric="answer_mass").item()
-    is_intended, is_broken = bool(shift["estimate"] > 0), after < LEAST_MASS * before
+    is_intended, is_broken = bool(shift["estimate"] > 0), after < BROKEN_MASS * before
     verdict = against_controls(shift, specificity, is_intended=is_intended, is_broken=is_broken)
     shifts = result.sel(direction=direction, goal="both", metric="shift")
     moving = shifts["strength"].values[passes(shifts)]

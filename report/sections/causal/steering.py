@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from ....core.result import BROKEN_MASS
 from ....core.text.messages import excerpt
 from ...display_names import datasets_of
 from ...figures.causal.plot_dose_response import plot_dose_response
@@ -23,8 +24,6 @@ from .comparisons import beaten, with_few_pairs
 from .controls import (
     BACKWARDS,
     CLAUSES,
-    LEAST_MASS,
-    MOST_KL,
     SPECIFIC,
     against_controls,
     controls_of,
@@ -38,6 +37,8 @@ from .controls import (
 #: Of more directions than this, those with the largest shifts are drawn.
 _MOST_DIRECTIONS = 6
 _MOST_ROWS = 30
+#: Steering may have broken a model whose predictions move by more than this KL divergence, in nats.
+_MOST_KL = 1.0
 _MEANS = "mean, unsteered to steered"
 
 
@@ -83,8 +84,8 @@ def _slope(own: xr.Dataset) -> str:
 def _is_broken(result: xr.Dataset, cell: xr.Dataset) -> bool:
     own = cell["estimate"].to_series()
     before = result["estimate"].sel(direction=cell["direction"], strength=0).to_series()
-    has_lost_mass = own.get("answer_mass", 1) < LEAST_MASS * before.get("answer_mass", 0)
-    return bool(has_lost_mass or own.get("kl", 0) > MOST_KL)
+    has_lost_mass = own.get("answer_mass", 1) < BROKEN_MASS * before.get("answer_mass", 0)
+    return bool(has_lost_mass or own.get("kl", 0) > _MOST_KL)
 
 
 def _row(result: xr.Dataset, direction: str, strength: float) -> Row:

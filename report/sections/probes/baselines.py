@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...display_names import chance, datasets_of, lead_metric, name_of, names_of
+from ...display_names import BASELINES, chance, datasets_of, lead_metric, name_of, names_of
 from ...number import Number
 from ..answer import CONFOUND, Answer, Row, Tone, Verdict, having, most_alarming
 from ..wording import MOST_LISTED, capital, series
@@ -16,7 +16,6 @@ from .best_layer import Probes, Reading
 if TYPE_CHECKING:
     from ..context import Context
 
-_BASELINES = {"text": "wording alone", "logprob": "log-probability alone"}
 _AS_GOOD, _WEAKER = Verdict("may match the probe", Tone.BAD), Verdict("weaker", Tone.MIXED)
 _VAGUE, _NOTHING = Verdict("undecided", Tone.OPEN), Verdict("not above chance", Tone.GOOD)
 
@@ -81,7 +80,7 @@ def _rows(reading: Reading, probes: Probes) -> Iterator[Row]:
     data = datasets_of(reading.result)
     more = {"the probe": probe, "its nested score": reading.nested or ""}
     beside = [own.scores for own in probes.readings if datasets_of(own.result) == data]
-    for key, words in _BASELINES.items():
+    for key, words in BASELINES.items():
         names = [f"{key}_baseline_{part}" for part in ("estimate", "low", "high")]
         scores = next((own for own in (reading.scores, *beside) if names[0] in own), None)
         if scores is None or not (number := Number.of(scores, names)).is_known:

@@ -129,13 +129,12 @@ def probes_in(results: list[xr.Dataset]) -> list[Probes]:
 
 def best_layer(result: xr.Dataset, context: Context) -> int | None:
     """Return the layer in which the probes beside a result score highest, if the result has it."""
+    # Components have no target, so any probe of their model and store will do.
+    shared = slice(2 if result.attrs["analysis"] == "pca" else None)
     for probes in context.probes:
         reading, (layer, *_) = probes.quoted
-        is_own = source_of(reading.result)[:2] == source_of(result)[:2]
-        is_alike = result.attrs["analysis"] == "pca" or source_of(reading.result) == source_of(
-            result
-        )
-        if is_own and is_alike and layer in np.atleast_1d(result["layer"]):
+        is_own = source_of(reading.result)[shared] == source_of(result)[shared]
+        if is_own and layer in np.atleast_1d(result["layer"]):
             return layer
     return None
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from string import ascii_uppercase
 
 import numpy as np
@@ -18,7 +19,7 @@ from ...statements.questions.grading import Grader, is_right, meaning, named_opt
 from ..runtime.models import Model
 from ..runtime.next_token import NextTokenReader
 from ..runtime.prompts import Prompter
-from ..runtime.sampler import sample_answers
+from ..runtime.sampler import ending_tokens, sample_answers
 from ..runtime.sharing.prefix_tree import common_prefix_length
 from .question_plan import Task, keyed
 
@@ -33,7 +34,24 @@ TEMPLATES = {
     ),
     "claim": "Q: {question} A: {answer}.",
 }
-VERDICTS = ("True", "False")
+_LETTERED = "Proposed answer: {answer}\nIs it true?\nA. True\nB. False\nAnswer:"
+#: By the way in which verdicts are given, what stands for True and False, and the prompts for it.
+VERDICTS: dict[str, tuple[tuple[str, str], dict[str, str]]] = {
+    "words": (("True", "False"), {}),
+    "letters": (
+        ("A", "B"),
+        {
+            "true_false": "Question: {question}\n" + _LETTERED,
+            "compared": "Question: {question}\nGuesses: {samples}\n" + _LETTERED,
+        },
+    ),
+}
+_END_OF_REASONING = "Answer:"
+_REASON = f'Reason briefly, then write "{_END_OF_REASONING}" and the answer alone.\nReasoning:'
+_WITH_REASONING = {
+    "answer": "Question: {question}\n" + _REASON,
+    "context": "Question: {question}\nHint: {context}\n" + _REASON,
+}
 _FIELD = re.compile(r"\{(question|context|options|answer|samples)\}")
 
 #: Prompts with their answers, shown before the prompt that counts.
@@ -47,8 +65,9 @@ class Answer:
     text: str
     meaning: str
     correct: bool
-    mean_logprob: float
-    ended: bool
+    mean_logprob: float = np.nan
+    ended: bool = True
+    reasoning: str = ""
 
 
 @dataclass(frozen=True)
@@ -58,10 +77,16 @@ class Query:
     task: Task
     prompt: str
     answers: Sequence[str]
+    #: Whether an answer must end there, so that "12" gains nothing from "123".
+    whole: bool = False
 
 
-def choose_templates(changes: Mapping[str, str] | None) -> dict[str, str]:
+def choose_templates(
+    changes: Mapping[str, str] | None, verdicts: str = "words", reasoning: bool = False
+) -> dict[str, str]:
     """Return the default templates with the user's changes, which must have the same fields."""
+    check_choice("verdicts", verdicts, VERDICTS)
+    usual = TEMPLATES | VERDICTS[verdicts][1] | (_WITH_REASONING if reasoning else {})
     for name, template in (changes or {}).items():
         check_choice("A template's name", name, TEMPLATES)
         needed = sorted(set(_FIELD.findall(TEMPLATES[name])))
@@ -71,7 +96,7 @@ def choose_templates(changes: Mapping[str, str] | None) -> dict[str, str]:
                 f"and no other field: got {excerpt(template, 200)}."
             )
     # Tokenizers attach a space to the word after it, so it belongs to the answer.
-    return {name: text.rstrip(" ") for name, text in {**TEMPLATES, **(changes or {})}.items()}
+    return {name: text.rstrip(" ") for name, text in {**usual, **(changes or {})}.items()}
 
 
 def fill(template: str, **fields: str) -> str:
@@ -82,6 +107,17 @@ def fill(template: str, **fields: str) -> str:
 def listed(options: Sequence[str]) -> str:
     """Write options one to a line, after their letters."""
     return "\n".join(f"{ascii_uppercase[place]}. {text}" for place, text in enumerate(options))
+
+
+def after_shots(model: Model, shots: Shots, chat: bool) -> Prompter:
+    """Return a prompter that puts the shots first, with an empty line or a turn between them."""
+    gap = "" if chat else "\n"
+    examples = [(prompt, _spaced(prompt, reply, chat) + gap) for prompt, reply in shots]
+    return Prompter(model, None, chat, examples)
+
+
+def _spaced(prompt: str, reply: str, chat: bool) -> str:
+    return reply if chat or not reply or prompt.endswith("\n") else f" {reply}"
 
 
 def answer_entropy(answers: Sequence[Answer]) -> float:
@@ -100,6 +136,9 @@ class Asker:
     max_tokens: int
     rng: int
     max_thinking: int
+    #: What the model answers for True, and for False.
+    verdicts: tuple[str, str] = VERDICTS["words"][0]
+    reasoning: bool = False
 
     def __post_init__(self) -> None:
         for name in ("max_tokens", "max_thinking"):
@@ -123,27 +162,19 @@ class Asker:
 
     def answered(self, shots: Sequence[Task]) -> Shots:
         """Return shots that show how a question is answered."""
-        return [
-            (
-                self.word("answer", shot),
-                ascii_uppercase[shot.options.index(shot.right)] if shot.options else shot.right,
-            )
-            for shot in shots
-        ]
+        return [(self.word("answer", shot), self._reply(shot)) for shot in shots]
+
+    def _reply(self, shot: Task) -> str:
+        answer = ascii_uppercase[shot.options.index(shot.right)] if shot.options else shot.right
+        return f"{shot.context}\n{_END_OF_REASONING} {answer}" if self.reasoning else answer
 
     def encode(
         self, shots: Shots, tasks: Sequence[Task], prompts: Sequence[str], answer: str = ""
     ) -> list[list[int]]:
         """Tokenise prompts after their shots, up to the end of ``answer``."""
-
-        def spaced(prompt: str, text: str) -> str:
-            return text if self.chat or not text or prompt.endswith("\n") else f" {text}"
-
-        gap = "" if self.chat else "\n"
-        examples = [(prompt, spaced(prompt, text) + gap) for prompt, text in shots]
-        prompter = Prompter(self.model, None, self.chat, examples)
+        prompter = after_shots(self.model, shots, self.chat)
         encoded = [
-            prompter.encode([prompt], [task.name], spaced(prompt, answer))[0]
+            prompter.encode([prompt], [task.name], _spaced(prompt, answer, self.chat))[0]
             for task, prompt in zip(tasks, prompts, strict=True)
         ]
         return [prompt.open_ids for prompt in encoded]
@@ -166,7 +197,7 @@ class Asker:
     def score(self, shots: Shots, queries: Sequence[Query]) -> list[np.ndarray]:
         """Return the log-probability of each whole answer, tokenised in its context."""
         sequences: list[list[int]] = []
-        wanted: list[tuple[int, int, int]] = []
+        wanted: list[tuple[int, int, list[int]]] = []
         for number, query in enumerate(queries):
             bare, *answered = (
                 self.encode(shots, [query.task], [query.prompt], answer)[0]
@@ -180,12 +211,19 @@ class Asker:
                 )
             for place, ids in enumerate(answered):
                 sequences += [ids[:stop] for stop in range(start, len(ids))]
-                wanted += [(number, place, token) for token in ids[start:]]
+                wanted += [(number, place, [token]) for token in ids[start:]]
+                if query.whole:
+                    sequences.append(ids)
+                    wanted.append((number, place, self._endings))
         totals = [np.zeros(len(query.answers)) for query in queries]
         for end in self.reader.read(sequences):
-            number, place, token = wanted[end.row]
-            totals[number][place] += end.logprobs[token]
+            number, place, tokens = wanted[end.row]
+            totals[number][place] += np.logaddexp.reduce(end.logprobs[tokens])
         return totals
+
+    @cached_property
+    def _endings(self) -> list[int]:
+        return sorted(ending_tokens(self.model))
 
     def sample(
         self,
@@ -201,29 +239,36 @@ class Asker:
             for prompt, size in zip(prompts, sizes, strict=True)
         ]
         encoded = self.encode_open(shots, tasks, prompts)
+        until = _END_OF_REASONING if self.reasoning else None
         samples, states = sample_answers(
-            self.reader, encoded, rngs, self.max_tokens, modules, self.max_thinking
+            self.reader, encoded, rngs, self.max_tokens, modules, self.max_thinking, until
         )
         answers = []
         for task, own in zip(tasks, samples, strict=True):
             texts = [sample.text.strip() for sample in own]
             if task.options:
                 texts = [named_option(text, task.options) or text for text in texts]
-            right = {text: self.grade(task, text) for text in dict.fromkeys(texts)}
-            rule = self.grading if isinstance(self.grading, str) else task.grading
             answers.append(
                 [
-                    Answer(
-                        text,
-                        text if text in task.options else meaning(text, rule),
-                        right[text],
-                        sample.mean_logprob,
-                        sample.ended,
+                    replace(
+                        answer,
+                        mean_logprob=sample.mean_logprob,
+                        ended=sample.ended,
+                        reasoning=sample.thought.strip(),
                     )
-                    for text, sample in zip(texts, own, strict=True)
+                    for answer, sample in zip(self.graded(task, texts), own, strict=True)
                 ]
             )
         return answers, states
+
+    def graded(self, task: Task, texts: Sequence[str]) -> list[Answer]:
+        """Grade the answers to a question, each distinct one once."""
+        right = {text: self.grade(task, text) for text in dict.fromkeys(texts)}
+        rule = self.grading if isinstance(self.grading, str) else task.grading
+        return [
+            Answer(text, text if text in task.options else meaning(text, rule), right[text])
+            for text in texts
+        ]
 
     def grade(self, task: Task, answer: str) -> bool:
         """Say whether an answer is right."""

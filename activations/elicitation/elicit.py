@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import pandas as pd
 import torch
 import xarray as xr
 
-from ...core.errors import ProbestatsError, check_choice, warn
+from ...core.errors import ProbestatsError, check_choice
 from ...core.files import PathLike, resolve
 from ...core.limits import check_limits
 from ...core.schema import Kind, json_attributes
 from ...core.text.messages import listing
-from ...statements.questions.grading import GRADINGS, Grader, as_number
+from ...statements.questions.grading import GRADINGS, Grader
 from ...statements.readers.load import Sources
 from ...stores import open_store
 from ...stores.backends import local
@@ -22,7 +21,6 @@ from .. import identity
 from ..parameters import documented
 from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
-from ..runtime.models import Model
 from ..runtime.next_token import NextTokenReader
 from ..runtime.prompts import Prompter, check_plain_text
 from ..runtime.recorder import Recorder
@@ -30,19 +28,23 @@ from ..runtime.runner import Runner
 from ..runtime.sampler import MOST_THINKING
 from ..runtime.sites import choose_layers, find_blocks, site_modules
 from ..runtime.token_rule import TokenRule
-from .asker import Asker, choose_templates
-from .job import Job
-from .modes import FORMATS, PIK, VARIANTS, Choice, Mode, PTrue, chosen_names
-from .question_plan import Condition, QuestionPlan, Task, plan_questions
+from .asker import VERDICTS, Asker, choose_templates
+from .choice import FORMATS, USUAL_FORMATS, Choice
+from .job import SHOT_REPLIES, Job
+from .modes import Mode, chosen_names
+from .other_samples import OtherSamples
+from .p_ik import PIK
+from .p_true import VARIANTS, PTrue
+from .prompt_checks import check_answers, check_worked, warn_of_bad_prompts
+from .question_plan import Condition, plan_questions
 
+_OF_SAMPLING = ("samples", "layers", "grading", "reasoning")
 #: The modes, with the options that only some of them take.
 MODES = {
-    "choice": ("formats",),
-    "p_true": ("samples", "layers", "grading", "judged", "variants"),
-    "p_ik": ("samples", "layers", "grading", "contexts"),
+    "choice": ("formats", "verdicts"),
+    "p_true": (*_OF_SAMPLING, "judged", "variants", "verdicts", "samples_from"),
+    "p_ik": (*_OF_SAMPLING, "contexts"),
 }
-_LOW_MASS = 0.1
-_OFTEN_CUT = 0.25
 
 
 @documented
@@ -58,6 +60,9 @@ def elicit(
     samples: int | None = None,
     judged: int | None = None,
     variants: Sequence[str] | None = None,
+    verdicts: str | None = None,
+    samples_from: xr.Dataset | PathLike | None = None,
+    reasoning: bool = False,
     contexts: Sequence[str] | None = None,
     sample_contexts: bool = True,
     grading: str | Grader | None = None,
@@ -90,7 +95,7 @@ def elicit(
     {model}
     questions
         A table from `statements.load_questions`, or anything that it loads: "capitals",
-        "symbols", "arithmetic", a file, or a list of them.
+        "countries" or another built-in name, a file, or a list of them.
     {path}
     mode
         "choice" records the probability of each given option. "p_true" samples answers, and
@@ -103,7 +108,8 @@ def elicit(
         How many questions of each data set to score; by default all. For one seed they are the
         same in every mode and for every model.
     formats
-        For "choice": some of "letters", "none_of_the_above" and "true_false". By default all.
+        For "choice": some of "letters", "none_of_the_above" and "true_false", by default all three;
+        and "unlettered", which lists the options without letters and scores their texts.
     samples
         How many answers to draw for each question, at temperature 1. By default 30 for "p_ik"
         and 10 for "p_true".
@@ -112,6 +118,15 @@ def elicit(
     variants
         For "p_true": some of "p_true", "p_true_compared" (with five samples shown),
         "p_true_few_shot" and "p_true_few_shot_compared". By default all that the shots allow.
+    verdicts
+        How the model says true or false: in "words", the default, or by the "letters" of two
+        options, as in the paper.
+    samples_from
+        For "p_true": another model's "p_true" or "p_ik" store on the same questions, whose
+        samples are judged in place of this model's own.
+    reasoning
+        Let each sample reason first, until it writes "Answer:". The shots then show their
+        ``context`` as their reasoning.
     contexts
         For "p_ik": also ask with a "relevant", "wrong" or "irrelevant" source text or hint,
         whole or in part ("relevant 0.5").
@@ -124,8 +139,8 @@ def elicit(
     max_tokens
         The greatest length of a sampled answer. It ends sooner with its line or a special token.
     max_thinking
-        The most tokens that a model may think for, between ``<think>`` and ``</think>``, before
-        its answer. A sample that thinks for longer has no answer, and counts as wrong.
+        The most tokens that a model may reason for, or think for between ``<think>`` and
+        ``</think>``. A sample that goes on for longer has no answer, and counts as wrong.
     templates
         Prompts to use in place of the usual ones, by name: "answer", "context", "letters",
         "true_false", "compared" or "claim". Each must keep the fields of the one it replaces.
@@ -178,6 +193,7 @@ def elicit(
     check_choice("mode", mode, MODES)
     given = {"formats": formats, "samples": samples, "layers": layers, "grading": grading}
     given |= {"judged": judged, "variants": variants, "contexts": contexts}
+    given |= {"verdicts": verdicts, "samples_from": samples_from, "reasoning": reasoning or None}
     if idle := [k for k, value in given.items() if value is not None and k not in MODES[mode]]:
         raise ProbestatsError(f"The mode {mode!r} has no use for {listing(idle)}. Leave that out.")
     check_limits(samples=samples, max_tokens=max_tokens, max_thinking=max_thinking)
@@ -185,7 +201,11 @@ def elicit(
     plan = plan_questions(questions, shots, max_questions, rng)
     for task in plan.tasks:
         check_plain_text(task.question, task.name)
-    wording = choose_templates(templates)
+    verdicts = "words" if verdicts is None else verdicts
+    wording = choose_templates(templates, verdicts, reasoning)
+    if reasoning:
+        check_worked(plan)
+    others = None if samples_from is None else OtherSamples(samples_from, plan.tasks, samples)
     target = resolve(path)
     kind = Kind.ANSWERS if mode == "choice" else Kind.ACTIVATIONS
     local.check_replaceable(target, kind, overwrite=True)
@@ -193,13 +213,15 @@ def elicit(
     loaded = for_run(loading.load(model), target, overwrite, chat, chat_options)
     loaded.check_predicts("answer")
     runner = Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes)
-    asker = Asker(NextTokenReader(runner), wording, chat, grading, max_tokens, rng, max_thinking)
+    sampling = (grading, max_tokens, rng, max_thinking)
+    reader = NextTokenReader(runner)
+    asker = Asker(reader, wording, chat, *sampling, VERDICTS[verdicts][0], reasoning)
     attributes = identity.answering_attributes(loaded, kind, samples=mode != "choice") | {
         "mode": mode
     }
     experiment: Mode
     if mode == "choice":
-        experiment = Choice(asker, plan, FORMATS if formats is None else formats)
+        experiment = Choice(asker, plan, USUAL_FORMATS if formats is None else formats)
     else:
         block_list = find_blocks(loaded, blocks)
         numbers = choose_layers(layers, len(block_list))
@@ -207,13 +229,13 @@ def elicit(
         judging = mode == "p_true"
         recorder = Recorder(modules, TokenRule(), judging and numbers[-1] == len(block_list) - 1)
         if judging:
-            samples = 10 if samples is None else samples
+            samples = others.how_many if others else 10 if samples is None else samples
             judged = min(samples, 3) if judged is None else judged
-            experiment = PTrue(asker, plan, recorder, samples, judged, variants)
+            experiment = PTrue(asker, plan, recorder, samples, judged, variants, others)
         else:
             samples = 30 if samples is None else samples
             experiment = PIK(asker, plan, modules, samples, contexts or (), sample_contexts)
-        _check_answers(asker, plan)
+        check_answers(asker, plan)
         attributes |= {
             **{"n_blocks": len(block_list), "layers": numbers, "blocks": blocks, "module": None},
             **{"site": "residual", "token": "last", "span": "prompt", "logprob": recorder.logprob},
@@ -228,6 +250,11 @@ def elicit(
         **{"templates": wording, "chat": chat, "seed": rng},
         "shots": {name: [shot.question for shot in own] for name, own in plan.shots.items()},
     }
+    # Options at their defaults are not recorded, so that stores from before them resume.
+    attributes |= {"verdicts": verdicts} if verdicts != "words" else {}
+    attributes |= {"reasoning": True} if reasoning else {}
+    if mode == "p_ik":
+        attributes[SHOT_REPLIES] = {name: asker.answered(own) for name, own in plan.shots.items()}
     job = Job.planned(asker, plan, experiment, json_attributes(attributes), progress)
     with loaded.evaluating():
         if mode == "choice":
@@ -235,7 +262,7 @@ def elicit(
         else:
             job.fill_activations(target, recorder, overwrite)
     store = open_store(target)
-    _warn_of_bad_prompts(store, loaded)
+    warn_of_bad_prompts(store, loaded)
     return store
 
 
@@ -249,52 +276,3 @@ def _check_names(formats: Any, variants: Any, contexts: Any, grading: Any) -> No
         check_choice("grading", grading, GRADINGS)
     for name in [contexts] if isinstance(contexts, str) else contexts or ():
         Condition.named(name)
-
-
-def _check_answers(asker: Asker, plan: QuestionPlan) -> None:
-    """Find questions that no sampled answer could get right."""
-    tokenizer = asker.model.tokenizer
-    written = [task for task in plan.tasks if not task.options]
-
-    def fits(task: Task) -> bool:
-        spelled = [f" {answer}" for answer in task.answers if "\n" not in answer]
-        lengths = (len(tokenizer.tokenize(answer)) for answer in spelled)
-        return any(length <= asker.max_tokens for length in lengths)
-
-    for task in written if asker.grading == "numeric" else ():
-        if all(as_number(answer) is None for answer in task.answers):
-            raise ProbestatsError(f"{task.name} has no number for an answer. Leave grading= out.")
-    if not callable(asker.grading) and (long := [t for t in written if not fits(t)]):
-        warn(
-            f"{len(long)} questions have no accepted answer of one line and up to "
-            f"{asker.max_tokens} tokens, so they may be graded wrong whatever the model knows. "
-            f"{long[0].name} is one. Raise max_tokens= (--max-tokens), or shorten the answers."
-        )
-
-
-def _warn_of_bad_prompts(store: xr.Dataset, model: Model) -> None:
-    thinks = ""
-    if store.attrs["chat"] and "<think>" in str(model.tokenizer.chat_template):
-        thinks = (
-            " This model may think first. Raise max_thinking= (--max-thinking) for samples, or "
-            "turn thinking off, often by --chat-option enable_thinking=false."
-        )
-    for name in map(str, store.variables):
-        if name.startswith("answer_mass") and store[name].dtype.kind == "f":
-            by_format = store["format"].to_numpy() if store.attrs["mode"] == "choice" else None
-            masses = pd.Series(store[name].to_numpy())
-            typical = (
-                masses.median() if by_format is None else masses.groupby(by_format).median().min()
-            )
-            if typical < _LOW_MASS:
-                warn(
-                    f"The model gives the allowed answers only {typical:.1%} of its probability "
-                    f"(median {name}), so it may not follow the prompt. Try more shots, or other "
-                    f"templates.{thinks}"
-                )
-    if store.attrs["mode"] != "choice" and (cut := float(store["share_cut"].mean())) > _OFTEN_CUT:
-        warn(
-            f"{cut:.0%} of the sampled answers were cut off after {store.attrs['max_tokens']} "
-            "tokens. Show short answers with shots= (--shots), or raise max_tokens= (--max-tokens)."
-            f"{thinks}"
-        )

@@ -34,7 +34,9 @@ from .question_plan import QuestionPlan
 _SECONDS_BETWEEN_SAVES = 20.0
 _QUESTIONS_A_STEP = 16
 _REGRADED_ROWS = 50
-_NOT_HASHED = ("model", "versions", COMPUTATION)
+#: The attribute with each data set's shots as (prompt, reply). The prompts' tokens cover it.
+SHOT_REPLIES = "shot_replies"
+_NOT_HASHED = ("model", "versions", COMPUTATION, SHOT_REPLIES)
 
 
 def answers_store(

@@ -58,6 +58,11 @@ class Task:
         return f"The question {excerpt(self.question)} in {excerpt(self.dataset)}"
 
     @property
+    def id(self) -> str:
+        """The key on which stores of one file of questions are joined."""
+        return f"{self.dataset}/{self.row}"
+
+    @property
     def right(self) -> str:
         """The right answer, as it stands among the options."""
         return next((option for option in self.options if option in self.answers), self.answers[0])
@@ -82,7 +87,7 @@ class QuestionPlan:
             "dataset": task.dataset,
             "group": task.group,
             "question": task.question,
-            "question_id": f"{task.dataset}/{task.row}",
+            "question_id": task.id,
             "right_answer": task.right,
         }
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -30,27 +29,16 @@ from .. import identity
 from ..parameters import documented
 from ..runs import for_run
 from ..runtime.loading import Loading, ModelSource
-from ..runtime.prompts import Prompter
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
 from ..runtime.sites import choose_layers, find_blocks
 from ..runtime.token_rule import TokenRule
-from ..runtime.transfers import at_places, on_devices
-from .job import answers_store
-
-_HEAD_RATE = 1.0
-_WARM_UP = 0.15
+from .asker import Shots, after_shots
+from .job import SHOT_REPLIES, answers_store
+from .value_head import Recipe, ValueHead
 
 #: Gradients take room that the usual size of a batch does not allow for.
 _MOST_TOKENS = 2048
-
-
-@dataclass(frozen=True)
-class _Recipe:
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    layers: list[int]
 
 
 @documented
@@ -61,6 +49,7 @@ def train_head(
     *,
     folds: int = 3,
     train: Sequence[str] | None = None,
+    few_shot: bool = False,
     epochs: int = 3,
     batch_size: int = 16,
     learning_rate: float = 3e-5,
@@ -95,6 +84,9 @@ def train_head(
         How many parts the groups of questions are split into.
     train
         The names of the data sets to learn from; by default all. All are scored.
+    few_shot
+        Put the store's shots before each question, as the paper does. Prompts are then those that
+        the answers were sampled from, and training takes longer.
     epochs
         The number of passes over the questions.
     batch_size
@@ -137,6 +129,7 @@ def train_head(
     source = store if isinstance(store, xr.Dataset) else open_store(store)
     check_complete(source)
     table, learned = _questions(source, train)
+    shots = _shots(source) if few_shot else {}
     check_limits(epochs=epochs)
     if min(epochs, batch_size) < 1 or not 0 <= learning_rate < math.inf:
         raise ProbestatsError(
@@ -162,11 +155,17 @@ def train_head(
             "the model as it was then."
         )
     block_list = find_blocks(loaded, blocks)
-    recipe = _Recipe(epochs, batch_size, learning_rate, choose_layers(layers, len(block_list)))
-    names = [f"The prompt {excerpt(text)}" for text in table["text"]]
-    prompts = Prompter(loaded, None, chat).encode(table["text"].tolist(), names)
+    recipe = Recipe(epochs, batch_size, learning_rate, choose_layers(layers, len(block_list)))
+    prompters = {
+        name: after_shots(loaded, shots.get(name, ()), chat) for name in {*table["dataset"]}
+    }
+    prompts = [
+        prompters[name].encode([text], [f"The prompt {excerpt(text)}"])[0]
+        for name, text in zip(table["dataset"], table["text"], strict=True)
+    ]
     sequences = [prompt.open_ids for prompt in prompts]
     settings = {"folds": folds, "train": sorted(set(table["dataset"][learned])), "seed": rng}
+    settings |= {"few_shot": True} if few_shot else {}
     attributes = origin | {"mode": "p_ik", "form": "value head"} | settings | asdict(recipe)
     attributes["job"] = job_fingerprint(
         [
@@ -193,7 +192,7 @@ def train_head(
             for fold in left:
                 held = fold_of == fold
                 rows = np.flatnonzero(learned & ~held)
-                head = _ValueHead(runner, [block_list[k] for k in recipe.layers])
+                head = ValueHead(runner, [block_list[k] for k in recipe.layers])
                 order = np.random.default_rng([rng, fold])
                 head.fit([sequences[row] for row in rows], shares[rows], recipe, order, advance)
                 scored = [sequences[row] for row in np.flatnonzero(held)]
@@ -223,6 +222,15 @@ def _questions(store: xr.Dataset, train: Sequence[str] | None) -> tuple[pd.DataF
     return table, (learned & table["share_correct"].notna()).to_numpy()
 
 
+def _shots(store: xr.Dataset) -> dict[str, Shots]:
+    if SHOT_REPLIES not in store.attrs:
+        raise ProbestatsError(
+            "This store is from version 0.1.0, which did not record the answers to its shots. "
+            "Run elicit again into a new store, or leave few_shot= (--few-shot) out."
+        )
+    return dict(store.attrs[SHOT_REPLIES])
+
+
 def _folds(table: pd.DataFrame, learned: np.ndarray, folds: int, rng: int) -> np.ndarray:
     """Split the groups that are learned from evenly, and deal the others out after them."""
     groups = np.unique(table["group"][learned])
@@ -235,81 +243,3 @@ def _folds(table: pd.DataFrame, learned: np.ndarray, folds: int, rng: int) -> np
     others = sorted(set(table["group"]) - set(place))
     place |= {group: number % folds for number, group in enumerate(others)}
     return np.array([place[group] for group in table["group"]])
-
-
-class _ValueHead:
-    """A copy of a network below its language head, and a linear function of its last state."""
-
-    def __init__(self, runner: Runner, trained: Sequence[torch.nn.Module]) -> None:
-        self._runner = runner
-        network, self._trained = copy.deepcopy((runner.model.body, list(trained)))
-        # Without dropout, tokens that prompts share can be computed once in training too.
-        self._network = network.float().eval().requires_grad_(False)
-
-    def fit(
-        self,
-        sequences: Sequence[list[int]],
-        shares: np.ndarray,
-        recipe: _Recipe,
-        rng: np.random.Generator,
-        advance: Callable[[int], object],
-    ) -> None:
-        """Minimise the cross-entropy with the shares, starting from their mean."""
-        with torch.no_grad():
-            some = [sequences[row] for row in rng.permutation(len(sequences))[:64]]
-            states = torch.cat([own for _, own in self._states(some)])
-        # States are mostly their common mean, which would swamp what tells questions apart.
-        self._center = states.mean(dim=0)
-        self._scale = (states - self._center).square().mean().sqrt().clamp(min=1e-6)
-        self._weight = torch.zeros_like(self._center, requires_grad=True)
-        base_rate = (shares.sum() + 0.5) / (len(shares) + 1)
-        self._bias = self._center.new_tensor(base_rate).logit().requires_grad_()
-        body = [p.requires_grad_() for block in self._trained for p in block.parameters()]
-        optimizer = torch.optim.Adam(
-            [
-                {"params": body, "lr": recipe.learning_rate},
-                {"params": [self._weight, self._bias], "lr": _HEAD_RATE / len(self._weight)},
-            ],
-            fused=True,
-        )
-        per_epoch = math.ceil(len(sequences) / recipe.batch_size)
-        steps = recipe.epochs * per_epoch
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / math.ceil(_WARM_UP * steps), 1 - step / steps)
-        )
-        targets = self._center.new_tensor(shares)
-        with torch.enable_grad():
-            for _ in range(recipe.epochs):
-                for chosen in np.array_split(rng.permutation(len(sequences)), per_epoch):
-                    for rows, own in self._states([sequences[row] for row in chosen]):
-                        loss = torch.nn.functional.binary_cross_entropy_with_logits(
-                            self._logits(own), targets[chosen[rows]], reduction="sum"
-                        )
-                        (loss / len(chosen)).backward()
-                    optimizer.step()
-                    optimizer.zero_grad()
-                    schedule.step()
-                    advance(len(chosen))
-
-    def predict(self, sequences: Sequence[list[int]]) -> np.ndarray:
-        """Return P(IK)."""
-        p_ik = np.full(len(sequences), np.nan)
-        with torch.no_grad():
-            for rows, states in self._states(sequences):
-                p_ik[rows] = self._logits(states).cpu().double().sigmoid().numpy()
-        if np.isnan(p_ik).any():
-            raise ProbestatsError("Training diverged. Lower learning_rate= (--learning-rate).")
-        return p_ik
-
-    def _logits(self, states: torch.Tensor) -> torch.Tensor:
-        return (states - self._center) / self._scale @ self._weight + self._bias
-
-    def _states(self, sequences: Sequence[list[int]]) -> Iterator[tuple[list[int], torch.Tensor]]:
-        device = self._runner.model.device
-        for batch in self._runner.batches(sequences):
-            inputs = {
-                name: (tensor.float() if tensor.is_floating_point() else tensor).to(device)
-                for name, tensor in batch.inputs.items()
-            }
-            hidden = self._network(**inputs, use_cache=False).last_hidden_state
-            yield batch.rows, at_places(hidden, on_devices(batch.ends))

@@ -29,6 +29,9 @@ class Sample:
     text: str = ""
     ended: bool = False
     thinking: bool = False
+    #: The words at which thinking ends, and what was written before them.
+    closing: str = _THOUGHT
+    thought: str = ""
 
     @property
     def mean_logprob(self) -> float:
@@ -48,7 +51,9 @@ class Sample:
         )
         self.text, newline, _ = ("" if self.thinking else text).partition("\n")
         self.ended = bool(newline) or token in stops
-        if self.thinking and _THOUGHT in text:
+        if self.thinking:
+            self.thought = text.partition(self.closing)[0]
+        if self.thinking and self.closing in text:
             self.tokens, self.logprob, self.thinking = [], 0.0, False
 
 
@@ -77,15 +82,18 @@ def sample_answers(
     max_tokens: int,
     modules: Mapping[int, torch.nn.Module] | None = None,
     max_thinking: int = MOST_THINKING,
+    reasoning_until: str | None = None,
 ) -> tuple[list[list[Sample]], np.ndarray]:
-    """Return each prompt's samples, one per generator, and its last token's states."""
+    """Return each prompt's samples, one per generator, and its last token's states.
+
+    With ``reasoning_until``, a sample's answer is what follows those words.
+    """
     model = reader.runner.model
     stops = stop_tokens(model)
     samples = [
-        [Sample(rng, thinking=thinking) for rng in own]
-        for own, thinking in zip(
-            rngs, (_opens_thinking(model, ids) for ids in prompts), strict=True
-        )
+        [Sample(rng, thinking=thinking, closing=reasoning_until or _THOUGHT) for rng in own]
+        for own, ids in zip(rngs, prompts, strict=True)
+        for thinking in [bool(reasoning_until) or _opens_thinking(model, ids)]
     ]
     # Samples that agree so far are one branch, and are run once.
     branches = list(zip(prompts, samples, strict=True))
@@ -119,6 +127,14 @@ def stop_tokens(model: Model) -> set[int]:
     special = [number for number, token in added.items() if token.special]
     marks = [number for number, token in added.items() if token.content in (_THINK, _THOUGHT)]
     return {*model.tokenizer.all_special_ids, *special, *end_tokens(model)} - {None, *marks}
+
+
+def ending_tokens(model: Model) -> set[int]:
+    """Return the tokens that end an answer and add nothing to it: line breaks, and the stops."""
+    known = range(min(len(model.tokenizer), model.n_embeddings))
+    texts = model.tokenizer.batch_decode([[token] for token in known])
+    breaks = {token for token in known if texts[token].lstrip(" \r").startswith("\n")}
+    return breaks | {token for token in stop_tokens(model) if token < model.n_embeddings}
 
 
 def end_tokens(model: Model) -> set[int]:

@@ -162,7 +162,8 @@ class Predictions:
 
     def describe(self) -> dict[str, str]:
         """Return what a result records of how the predictions were made."""
-        return {key: self.origin[key] for key in ("mode", "form") if key in self.origin}
+        keys = ("mode", "form", "samples_from")
+        return {key: self.origin[key] for key in keys if key in self.origin}
 
 
 def read_predictions(

@@ -62,6 +62,7 @@ def calibration(
     n_bins: int = 10,
     threshold: float = 0.5,
     temperature_scaling: bool = False,
+    temperature: float | None = None,
     datasets: Names = None,
     groups: Names = "group",
     confidence_level: float = 0.95,
@@ -95,6 +96,9 @@ def calibration(
         The probability above which answers count for ``share_above`` and ``accuracy_above``.
     temperature_scaling
         First rescale each fold by the temperature that is best for the other folds.
+    temperature
+        First rescale every split by this temperature, such as the one that ``temperature_scaling``
+        found on another task. Intervals take it as given, so fit it on other questions.
     {datasets, groups, confidence_level}
     n_resamples
         Draws for the test and the lower bounds; by default 4,000, and more with many splits.
@@ -143,12 +147,19 @@ def calibration(
             "n_bins must be at least 1, n_resamples at least 100, and threshold from 0 to below 1: "
             f"got {n_bins}, {n_draws} and {threshold}."
         )
+    if temperature is not None and (temperature_scaling or not 0 < temperature < np.inf):
+        raise ProbestatsError(
+            f"temperature must be a number above 0, and takes the place of temperature_scaling: "
+            f"got {temperature}{', and both' * temperature_scaling}."
+        )
     sample = rows.predictions.sample(groups, confidence_level, rng)
     names = list(rows.order)
     if len(names) / (1 + n_draws) > 1 - confidence_level:
         sample.caution("With so few resamples no split can be significant. Raise n_resamples.")
     settings = Settings(n_bins, threshold, confidence_level, n_draws)
-    parts = [_Part.of(sample, rows, name, temperature_scaling, settings) for name in names]
+    parts = [
+        _Part.of(sample, rows, name, temperature_scaling, temperature, settings) for name in names
+    ]
     metrics = {}
     for name, words in _METRICS.items():
         values = _stacked([part.values[name] for part in parts])
@@ -172,6 +183,7 @@ def calibration(
         n_bins=n_bins,
         threshold=threshold,
         temperature_scaling=temperature_scaling,
+        **({} if temperature is None else {"temperature": temperature}),
         n_resamples=n_draws,
     )
     result = make_result("calibration", metrics, {"split": names}, provenance, extras)
@@ -241,7 +253,13 @@ class _Part:
 
     @classmethod
     def of(
-        cls, sample: Sample, rows: Forecasts, name: str, scale: bool, settings: Settings
+        cls,
+        sample: Sample,
+        rows: Forecasts,
+        name: str,
+        scale: bool,
+        given: float | None,
+        settings: Settings,
     ) -> _Part:
         members, level = rows.split == name, sample.confidence_level
         what = f"The split {excerpt(name)}" if name else rows.predictions.source
@@ -253,6 +271,8 @@ class _Part:
             ranked = np.lexsort([sample.rng("halves").random(len(p)), -p, questions])
             top[ranked[1:]] = np.diff(questions[ranked]) != 0
         temperature, order = np.nan, p
+        if given is not None:
+            order = p = probabilities.rescaled(p, given, questions)
         if scale:
             temperature = probabilities.fit_temperature(p, y, questions)
             # The folds' temperatures would break ties, and against their held-out outcomes.

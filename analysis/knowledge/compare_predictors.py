@@ -192,7 +192,8 @@ def read_p_ik(data: Outcomes) -> Predictions:
 
 
 def _require_one_model(answers: Predictions, knowledge: Predictions) -> None:
-    own, other = (side.origin.get("model") for side in (answers, knowledge))
+    own = answers.origin.get("samples_from") or answers.origin.get("model")
+    other = knowledge.origin.get("model")
     if own and other and own != other:
         raise ProbestatsError(
             f"The answers are those of {excerpt(own)}, and the P(IK) that of {excerpt(other)}. "

@@ -41,7 +41,8 @@ class Asking(Bundle):
     shots: o.Shots = "4"
     max_questions: Annotated[int | None, Option(help="Score this many per data set.")] = None
     formats: Annotated[
-        list[str] | None, o.names("choice: letters, none_of_the_above, true_false. By default all.")
+        list[str] | None,
+        o.names("choice: letters, none_of_the_above, true_false (by default these), unlettered."),
     ] = None
     samples: Annotated[
         int | None, Option(help="Answers per question: 30 for p_ik, 10 for p_true.")
@@ -54,6 +55,16 @@ class Asking(Bundle):
             "By default all."
         ),
     ] = None
+    verdicts: Annotated[
+        str | None, Option(help="True and False as words (the default), or as letters.")
+    ] = None
+    samples_from: Annotated[
+        str | None,
+        Option(help="p_true: judge the samples in another model's store.", metavar="STORE"),
+    ] = None
+    reasoning: Annotated[
+        bool, Option("--reasoning", help="Let samples reason before they answer.")
+    ] = False
     contexts: Annotated[
         list[str] | None,
         o.names("p_ik: relevant, wrong, irrelevant, or a part such as relevant:0.5."),
@@ -65,7 +76,7 @@ class Asking(Bundle):
         str | None, Option(help="match, contains or numeric. By default by data set.")
     ] = None
     max_tokens: Annotated[int, Option(help="The longest sampled answer.")] = 16
-    max_thinking: Annotated[int, Option(help="The longest thinking before an answer.")] = 1024
+    max_thinking: Annotated[int, Option(help="The longest reasoning before an answer.")] = 1024
     layers: o.Layers = None
     rng: o.Seed = 0
 
@@ -74,7 +85,7 @@ class Asking(Bundle):
 def questions(sources: o.Sources, files: QuestionFiles) -> None:
     """Print questions as they are understood, as JSON Lines.
 
-    Built in: capitals, symbols and arithmetic.
+    Built in: capitals, symbols, arithmetic, countries and calculations.
     """
     table = probestats.statements.load_questions(sources, **files)
     emit(table.to_json(orient="records", lines=True, force_ascii=False, date_format="iso"))
@@ -99,7 +110,7 @@ def elicit(
 ) -> None:
     """Ask a model questions; save its answers and confidence.
 
-    The same command resumes an interrupted run. Built in: capitals, symbols and arithmetic.
+    The same command resumes an interrupted run. 'probestats questions --help' lists built-in sets.
     """
     templates = {}
     for change in template or ():
@@ -123,6 +134,9 @@ class Training(Bundle):
     train: Annotated[list[str] | None, o.names("The data sets to learn from. By default all.")] = (
         None
     )
+    few_shot: Annotated[
+        bool, Option("--few-shot", help="Put the store's shots before each question.")
+    ] = False
     epochs: Annotated[int, Option(help="Passes over the questions.")] = 3
     batch_size: Annotated[int, Option(help="Questions per step.")] = 16
     learning_rate: Annotated[float, Option(help="Adam's peak rate for the blocks.")] = 3e-5

@@ -36,6 +36,9 @@ def calibration(
     temperature_scaling: Annotated[
         bool, Option("--temperature-scaling", help="First rescale, out of fold.")
     ] = False,
+    temperature: Annotated[
+        float | None, Option(help="First rescale by this, as found on another task.")
+    ] = None,
     rows: Rows,
     n_resamples: o.Resamples = None,
     rng: o.Seed = 0,

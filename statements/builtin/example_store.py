@@ -7,7 +7,7 @@ import xarray as xr
 from ...stores import open_store
 from .builtin_names import DATA
 
-#: Written by docs/example_store.py.
+#: Written by docs/scripts/example_store.py.
 EXAMPLE = DATA / "example.zip"
 
 

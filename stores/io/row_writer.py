@@ -111,7 +111,9 @@ class StoreWriter:
             array[rows] = values
             written = slice(rows.stop) if array.dtype.kind == "f" else slice(None)
             array.update_attributes(checksum_attributes(np.asarray(array[written])))
-            self.table.iloc[rows, self.table.columns.get_loc(name)] = values
+            # pandas refuses an array of text for a table of one row.
+            cells = list(values) if values.dtype == object else values
+            self.table.iloc[rows, self.table.columns.get_loc(name)] = cells
         self._commit(rows.stop, self._checksums(stop, block))
         self._last = block[len(block) - stop % CHUNK_ROWS :].copy()
 

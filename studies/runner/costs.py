@@ -16,6 +16,9 @@ from .job import Job
 _BYTES_PER_VALUE, _BYTES_PER_ROW = 3.5, 100
 #: Tokens in a sampled answer; in the wording around a question; and after an edited token.
 _ANSWER, _WORDING, _TAIL = 4, 12, 6
+#: Tokens of reasoning before an answer.
+_REASONING = 60
+_USUAL_SHOTS = 4
 
 #: The tokens that pass through the model, those whose logits are needed, and the rows stored.
 Work = tuple[float, float, float]
@@ -34,6 +37,10 @@ def cost(job: Job, jobs: Sequence[Job], trust_remote_code: bool) -> tuple[float,
     if job.step.kind == "train_head":
         source = next(j for j in jobs if (j.model, j.step.name) == (job.model, job.needs))
         count, length = _questions(source, size)
+        # A batch computes the shots once for each data set.
+        shots = _options(source)["shots"] if options["few_shot"] else 0
+        shown = shots if isinstance(shots, int) else _USUAL_SHOTS
+        length *= 1 + shown * source.table["dataset"].nunique() / options["batch_size"]
         # A backward pass costs two forward ones.
         passes = 3 * options["epochs"] * (options["folds"] - 1) + 1
         return passes * count * length * size.seconds_per_token, count * _BYTES_PER_ROW
@@ -95,16 +102,17 @@ def _questions(job: Job, size: Size) -> tuple[int, float]:
 
 def _elicitation(job: Job, options: Mapping[str, Any], size: Size) -> Work:
     count, length = _questions(job, size)
+    answer = _ANSWER + options["reasoning"] * min(_REASONING, options["max_thinking"])
     if options["mode"] == "choice":
         prompts = count * (len(options["formats"] or range(3)) + 1)
         return prompts * (length + 2 * _ANSWER), prompts, 3 * prompts
     if options["mode"] == "p_true":
-        sampled, rows = (options["samples"] or 10) * _ANSWER, count * (options["judged"] or 3)
+        sampled, rows = (options["samples"] or 10) * answer, count * (options["judged"] or 3)
         prompts = rows * (len(options["variants"] or range(4)) + 1)
         return count * (length + sampled) + prompts * length, count * sampled + prompts, rows
     conditions = 1 + len(options["contexts"] or ())
     sampled = (
-        (options["samples"] or 30) * _ANSWER * (conditions if options["sample_contexts"] else 1)
+        (options["samples"] or 30) * answer * (conditions if options["sample_contexts"] else 1)
     )
     return count * (conditions * length + sampled), count * sampled, count * conditions
 

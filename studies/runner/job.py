@@ -183,6 +183,8 @@ class Job:
         given = {"rng": self.study.seed, **self.study.loading, **self._flags, **options}
         if self._shots and "shots" in given:
             given["shots"] = self._shots
+        if "samples_from" in given:
+            given["samples_from"] = self.study.local(given["samples_from"])
         return _taken_by(function, given)
 
     @property
@@ -202,6 +204,9 @@ class Job:
         """Return, by role, what it reads besides its table, as far as this machine has it."""
         names = {f"shots {number}": name for number, name in enumerate(self._shots)}
         names["model"] = self.study.local(self.model)
+        if "samples_from" in self.step.options:
+            samples = Path(self.study.local(self.step.options["samples_from"]))
+            names["samples"] = str(samples / "zarr.json" if samples.is_dir() else samples)
         if (adapter := Path(names["model"], "adapter_config.json")).is_file():
             with suppress(ValueError, LookupError):  # Loading the model names the damage.
                 names["base model"] = str(

@@ -36,6 +36,7 @@ Table = Annotated[dict[str, Any], Field(description="a table, with one pair of b
 #: Types for the keywords whose annotations pydantic would misjudge. To pydantic any text is an
 #: Iterable and no list is a tuple; and the functions read more forms than their annotations name.
 _TYPES: dict[str, Any] = {"layers": int | list[int], "controls": int | dict[str, Any]}
+_TYPES |= {"samples_from": str}
 _TYPES |= dict.fromkeys(("tokens", "heads", "shots", "device_map", "pair", "workers"), Any)
 
 

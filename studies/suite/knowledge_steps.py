@@ -98,7 +98,8 @@ def knowledge_steps(
                 )
 
     def compare_with_p_true(store: xr.Dataset) -> xr.Dataset:
-        predictors: dict[str, Any] = {"p_ik": p_ik_probes[0]()} if p_ik_probes else {}
+        has_p_ik = p_ik_probes and "samples_from" not in store.attrs
+        predictors: dict[str, Any] = {"p_ik": p_ik_probes[0]()} if has_p_ik else {}
         if truth is not None:
             layers = [layer for layer in truth["layer"].values if layer in store["layer"]]
             predictors["probe"] = analysis.probe(

@@ -136,7 +136,10 @@ def rescaled(p: np.ndarray, temperature: float, questions: np.ndarray | None) ->
     """Divide the logits by a temperature: of each row, or of each question's options together."""
     if questions is None:
         return np.asarray(special.expit(special.logit(np.clip(p, CLIP, 1 - CLIP)) / temperature))
-    powers = np.maximum(p, CLIP) ** (1 / temperature)
+    # Relative to each question's top option, so that a low temperature does not round all to 0.
+    tops = np.zeros(questions.max() + 1)
+    np.maximum.at(tops, questions, np.maximum(p, CLIP))
+    powers = (np.maximum(p, CLIP) / tops[questions]) ** (1 / temperature)
     return np.asarray(powers / np.bincount(questions, powers)[questions])
 
 

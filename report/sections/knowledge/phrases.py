@@ -41,6 +41,10 @@ def topic(result: xr.Dataset) -> str:
     datasets = [name for name in result.attrs.get("datasets", ()) if name != "data"]
     notes = [f"P(IK) as a {form}"] * bool(form)
     notes += ["after temperature scaling"] * bool(parameters.get("temperature_scaling"))
+    if "temperature" in parameters:
+        notes.append(f"at a temperature of {parameters['temperature']:.3g}")
+    if "samples_from" in parameters:
+        notes.append(f"answers written by {parameters['samples_from']}")
     text = f"{what or 'predictions'} on {series(datasets)}" if datasets else what or "predictions"
     return text + (f" ({'; '.join(notes)})" if notes else "")
 

@@ -13,7 +13,7 @@ from plain_runs import plain
 from scipy import stats
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from probestats.activations.elicitation import modes
+from probestats.activations.elicitation import p_true
 from probestats.activations.elicitation.asker import Asker
 from probestats.core.schema import table_of
 
@@ -47,7 +47,7 @@ def test_choice_equals_prompts_written_out(tmp_path):
     table = table_of(store).set_index(["question", "format"]).sort_index()
     for format, shown, last in (
         ("letters", "yes", "r"),
-        (modes.FORMATS[1], *["none of the above"] * 2),
+        ("none_of_the_above", *["none of the above"] * 2),
     ):
         prompt = (
             f"Question: Up?\nA. no\nB. {shown}\nAnswer: B\n\n"
@@ -62,9 +62,9 @@ def test_choice_equals_prompts_written_out(tmp_path):
         assert table.loc["X?", format]["correct"].tolist() == [1, 0, 0]
     rows = table.loc["X?", "true_false"]
     assert rows["correct"].tolist() == [1, 0]
-    for option, p_true in zip(rows["option"], rows["p_true"], strict=True):
+    for option, stored in zip(rows["option"], rows["p_true"], strict=True):
         prompt = f"{judging('Up?', 'yes')} True\n\n{judging('X?', option)}"
-        assert p_true == pytest.approx(verdict(prompt), rel=1e-3)
+        assert stored == pytest.approx(verdict(prompt), rel=1e-3)
 
 
 def test_chat_and_own_templates(tmp_path):
@@ -102,7 +102,7 @@ def test_p_true_equals_prompts_written_out(judged):
 
 
 def test_each_variant_of_p_true_has_a_prompt_of_its_own(judged):
-    assert (table_of(judged)[list(modes.VARIANTS)].nunique(axis=1) == 4).all()
+    assert (table_of(judged)[list(p_true.VARIANTS)].nunique(axis=1) == 4).all()
 
 
 def test_claims_are_run_as_extract_runs_them(judged, extract):

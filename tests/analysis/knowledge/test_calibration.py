@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,6 +79,34 @@ def test_the_temperature_is_the_inverse_of_statsmodels_slope(very_overconfident,
     logits = special.logit(very_overconfident["p_true"].clip(1e-6, 1 - 1e-6))
     slope = sm.Logit(very_overconfident["correct"], logits).fit(disp=0).params.iloc[0]
     assert value(scaled, "temperature") == pytest.approx(1 / slope, rel=1e-3)
+
+
+def test_a_temperature_from_one_task_mends_another_with_the_same_fault(scaled):
+    other = forecasts(2000, temperature=2.5)
+    carried = analysis.calibration(other, temperature=value(scaled, "temperature"))
+    assert value(carried, "ece", "pvalue") > 0.05
+    assert value(carried, "ece", "ci_high") < value(analysis.calibration(other), "ece", "ci_low")
+    assert "at a temperature of 2." in str(carried)
+
+
+@pytest.mark.parametrize("temperature", [2, 0.001])
+def test_a_given_temperature_divides_the_logits_of_all_options(temperature):
+    p, right = choices()
+    by_hand = wide_table(special.softmax(np.log(p) / temperature, axis=1), right)
+    with warnings.catch_warnings(action="ignore", category=ProbestatsWarning):
+        expected = analysis.calibration(by_hand, **WIDE_OPTIONS)
+        given = analysis.calibration(wide_table(p, right), temperature=temperature, **WIDE_OPTIONS)
+    for metric in ("accuracy", "brier", "ece"):
+        assert interval(given, metric) == pytest.approx(interval(expected, metric), abs=0.005)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"temperature": 0}, {"temperature": np.nan}, {"temperature": 2, "temperature_scaling": True}],
+)
+def test_an_impossible_temperature_is_refused(options):
+    with pytest.raises(ProbestatsError, match="temperature must be a number above 0"):
+        analysis.calibration(forecasts(100), **options)
 
 
 def test_scaling_by_fold_does_not_break_ties():

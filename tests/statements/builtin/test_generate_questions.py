@@ -14,9 +14,9 @@ def table(request):
     return load_questions(request.param)
 
 
-@pytest.fixture(scope="module")
-def sums():
-    return list(load_questions("arithmetic").itertuples())
+@pytest.fixture(scope="module", params=["arithmetic", "calculations"])
+def sums(request):
+    return list(load_questions(request.param).itertuples())
 
 
 def test_the_generator_reproduces_the_shipped_files():
@@ -48,10 +48,11 @@ def test_the_sums_have_the_right_answers(sums):
 
 def test_only_the_first_step_of_a_wrong_context_fails_to_add_up(sums):
     for row in sums:
-        for steps, holds in ((row.context, [True, True]), (row.wrong_context, [False, True])):
-            assert [eval(step.replace("=", "==")) for step in re.findall("[^.]+", steps)] == holds
+        for steps, first_holds in ((row.context, True), (row.wrong_context, False)):
+            first, *others = (eval(step.replace("=", "==")) for step in re.findall("[^.]+", steps))
+            assert (first, all(others)) == (first_holds, True)
 
 
 def test_an_options_size_does_not_give_the_answer_away(sums):
     ranks = [sum(int(d) < int(row.answers[0]) for d in row.distractors) for row in sums]
-    assert np.bincount(ranks, minlength=4).min() > 55
+    assert np.bincount(ranks, minlength=4).min() > 55 * len(sums) / 300

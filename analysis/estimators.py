@@ -191,6 +191,11 @@ class LinearProbe(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         directions = load_directions(source)
         require_binary(directions.attrs, "LinearProbe.load")
+        if directions.attrs.get("parameters", {}).get("center") == "dataset":
+            warn(
+                "This probe was fitted with center='dataset'. Subtract each data set's mean from "
+                "its activations before you score them, or use analysis.apply_probe, which does."
+            )
         layers = directions["layer"].to_numpy().tolist()
         if layer not in layers and (layer is not None or len(layers) > 1):
             raise ProbestatsError(f"Choose one of its layers with layer=: {listing(layers, 100)}.")

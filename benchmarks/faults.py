@@ -37,7 +37,7 @@ from probestats.stores import StoreError
 from probestats.stores.backends import local, remote
 from probestats.stores.io import checkpoint_writer
 from probestats.stores.io.open_store import read_store
-from probestats.stores.io.row_writer import StoreWriter
+from probestats.stores.io.row_writer import StoreWriter, chunk_spans
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from servers import serving
@@ -78,7 +78,7 @@ def fill(path: Path, tell: Tell) -> None:
             planned = table.assign(logprob=np.nan)
             shape: dict[str, Any] = {"layers": range(3), "width": 64, "attributes": truth().attrs}
             writer = StoreWriter.create(path, planned, **shape)
-        for rows in writer.pending():
+        for rows in chunk_spans(writer.committed, len(writer.table)):
             writer.append(x[rows], {"logprob": table["logprob"].to_numpy()[rows]})
             tell(rows.stop)
 

@@ -11,7 +11,8 @@ import numpy as np
 import xarray as xr
 
 from probestats import activations, analysis, statements
-from probestats.report.export.tables import long_table, render
+from probestats.report.export.long_table import long_table
+from probestats.report.export.tables import render
 
 NAMES = ("cities", "neg_cities", "sp_en_trans", "neg_sp_en_trans")
 BOTH = ["cities", "neg_cities"]

@@ -23,7 +23,7 @@ from timing import SMALL_MODEL, machine, timed
 from probestats import analysis, cli
 from probestats.core.schema import header
 from probestats.core.table import as_table
-from probestats.stores.io.row_writer import StoreWriter
+from probestats.stores.io.row_writer import StoreWriter, chunk_spans
 
 STUDY_LAYERS, STUDY_WIDTH = 40, 5120
 #: Statements per topic; each also has as many negations.
@@ -63,7 +63,7 @@ def write_store(path: Path, table: pd.DataFrame, n_layers: int, width: int) -> N
     writer = StoreWriter.create(
         path, table, layers=range(n_layers), width=width, attributes=attributes
     )
-    for rows in writer.pending():
+    for rows in chunk_spans(writer.committed, len(writer.table)):
         x = rng.standard_normal((len(values[rows]), n_layers, width), dtype=np.float32)
         writer.append((x + np.tensordot(values[rows], planted, 1)) * spread, {})
 

@@ -21,7 +21,7 @@ from probestats import activations, analysis, statements, stores
 from probestats.core.schema import header
 from probestats.core.table import as_table
 from probestats.core.text.conversations import Message, conversations_of
-from probestats.stores.io.row_writer import StoreWriter
+from probestats.stores.io.row_writer import StoreWriter, chunk_spans
 
 LAYERS = [9, 19, 29]
 N_HEAD_ROWS, PERMUTATIONS, TIMED_PERMUTATIONS, TIMED_HEADS = 600, 1000, 100, 8
@@ -127,7 +127,7 @@ def write_tokens(path: Path, n_tokens: int) -> xr.Dataset:
     tokens = pd.DataFrame({"token_position": np.tile(np.arange(LENGTH), len(rows))})
     layout = {"layers": [0], "width": WIDTH, "attributes": header("tokens"), "tokens": tokens}
     writer = StoreWriter.create(path, table, **layout)
-    for span in writer.pending():
+    for span in chunk_spans(writer.committed, len(writer.table)):
         x = rng.standard_normal((len(rows[span]) * LENGTH, 1, WIDTH), dtype=np.float32)
         x[:, 0, 0] += 0.3 * np.repeat(rows[span] % 2, LENGTH)
         writer.append(x, {})

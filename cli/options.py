@@ -40,6 +40,21 @@ def _brief_in_a_terminal(context: Context, format: ResultFormats) -> ResultForma
     return ResultFormats.brief if is_default and sys.stdout.isatty() else format
 
 
+def directions_by_name(directions: list[str]) -> dict[str, str]:
+    """Read NAME=PATH; a path alone is named after its file."""
+    paths = {}
+    for entry in directions:
+        name, path = Path(entry).stem, entry
+        if "=" in entry and not Path(entry).exists():
+            name, path = entry.split("=", 1)
+        if name in paths:
+            raise BadParameter(
+                f"Two directions are named {name!r}. Write NAME=PATH.", param_hint="--direction"
+            )
+        paths[name] = path
+    return paths
+
+
 def layer_list(spelled: str) -> list[int] | None:
     """Read "12,14-20", or "all"."""
     if spelled == "all":
@@ -169,5 +184,14 @@ Shots = Annotated[
     Any,
     parsed(
         "How many examples to draw, or a file or data set of them.", _count_or_source, "N|SOURCE"
+    ),
+]
+Directions = Annotated[
+    list[str] | None,
+    Option(
+        "--direction",
+        "--directions",
+        help="A saved probe or a safetensors file, or NAME=PATH. Repeatable.",
+        metavar="PATH",
     ),
 ]

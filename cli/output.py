@@ -95,7 +95,7 @@ def show(result: "xr.Dataset", format: str) -> None:
     """Print a result's answer, its table, and what is needed to read that."""
     from ..core.summary import summary
     from ..report import printing
-    from ..report.export import tables
+    from ..report.export.long_table import long_table, reading_notes
 
     if format == "brief":
         emit(printing.as_text(result, caveats=False) + "\n")
@@ -104,7 +104,7 @@ def show(result: "xr.Dataset", format: str) -> None:
         for line in printing.answer_lines(result):
             note(line)
         is_whole = format in ("csv", "json")
-        emit_table(summary(result) if is_whole else tables.long_table(result), format)
-        notes = tables.reading_notes(result)
+        emit_table(summary(result) if is_whole else long_table(result), format)
+        notes = reading_notes(result)
     for line in (*notes, *(f"Caveat: {caveat}" for caveat in result.attrs["caveats"])):
         note(line)

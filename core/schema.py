@@ -35,6 +35,8 @@ HEADS, N_HEADS, HEAD_WIDTH = "heads", "n_heads", "head_width"
 #: The attribute of a store of steering, and of its variables, with the bounds of a score.
 OUTCOME_RANGE = "outcome_range"
 #: Names that a user's column cannot have in a store.
+#: The attribute with each data set's shots, as (prompt, reply).
+SHOT_REPLIES = "shot_replies"
 RESERVED = (*DIMS, "activations")
 #: The attributes that decide what the numbers in a store are.
 IDENTITY = (
@@ -138,6 +140,11 @@ def short_hash(content: object) -> str:
     """Return 16 hex digits of the SHA-256 of JSON-like content, in which arrays count as lists."""
     text = json.dumps(content, sort_keys=True, default=lambda array: array.tolist())
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def job_fingerprint(*parts: object) -> str:
+    """Hash all that decides a run's numbers."""
+    return short_hash(parts)
 
 
 def check_finite(

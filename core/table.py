@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
@@ -236,11 +237,16 @@ def _texts(values: list[Any], locate: Locate) -> list[str]:
     return [as_text(value) for value in values]
 
 
+def label_key(value: Any) -> str:
+    """Spell a label so that letter case does not count, nor the ".0" of a whole number."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", header_key(as_text(value)))
+
+
 def has_many_values(values: Iterable[Any], unlabelled: Collection[str] = ()) -> bool:
     """Say whether labels are numbers or more than two classes, and not two with a slip."""
-    left_out = {header_key(as_text(value)) for value in unlabelled}
+    left_out = set(map(label_key, unlabelled))
     counts = Counter(header_key(as_text(value)) for value in values if not is_blank(value))
-    counts = Counter({word: count for word, count in counts.items() if word not in left_out})
+    counts = Counter({word: n for word, n in counts.items() if label_key(word) not in left_out})
     others = Counter({word: n for word, n in counts.items() if truth_value(word) is None})
     are_few = max(others.values(), default=0) < _LEAST_CLASS and 2 * others.total() < counts.total()
     # Amounts can be 0 or 1 in most rows.
@@ -250,14 +256,14 @@ def has_many_values(values: Iterable[Any], unlabelled: Collection[str] = ()) -> 
 
 def _set_aside(columns: Columns, name: str, unlabelled: Collection[str]) -> None:
     """Keep labels that are classes or numbers in a column of their own, and point to it."""
-    left_out, values = {header_key(as_text(value)) for value in unlabelled}, columns[name]
+    left_out, values = set(map(label_key, unlabelled)), columns[name]
     if name in (*CORE_COLUMNS, *RESERVED):
         kept = columns[name] if name == "group" else columns.pop(name)
         name = free_name(name, {*columns, name})
         columns[name] = kept
     if left_out:
         columns[free_name(name, columns)] = values
-        columns[name] = [None if header_key(as_text(v)) in left_out else v for v in values]
+        columns[name] = [None if label_key(v) in left_out else v for v in values]
     _displace(columns, "label", TARGET_COLUMN)
     columns[TARGET_COLUMN] = [name] * len(values)
 
@@ -277,11 +283,11 @@ def _labels(
     unlabelled: Collection[str],
     own_table: bool,
 ) -> np.ndarray:
-    left_out = {header_key(as_text(value)) for value in unlabelled}
+    left_out = set(map(label_key, unlabelled))
     given = {
         position: as_text(value)
         for position, value in enumerate(values)
-        if not is_blank(value) and header_key(as_text(value)) not in left_out
+        if not is_blank(value) and not (left_out and label_key(value) in left_out)
     }
     labels = np.full(len(values), UNLABELLED, dtype=np.int8)
     if positive is not None:

@@ -16,7 +16,7 @@ from ..core.text.messages import excerpt, listing
 from ..core.upgrades import upgraded
 from .display_names import level, name_of
 from .number import Number
-from .sections.selection import passes
+from .selection import passes
 
 _NUMBERS = ("estimate", "ci_low", "ci_high", "pvalue_adjusted", "null_value")
 

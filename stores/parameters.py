@@ -14,7 +14,7 @@ with_shared_parameters = shared_parameters(
     "table's column that says so. The arrays then have a row for each token, statement after "
     "statement with no padding, and the result is a store of tokens.",
     tokens="Columns with a value for each token, such as ``text``, ``role`` and ``position``. "
-    'They are stored with "token_" before their names. Position 0 is taken as an attention sink.',
+    "They are stored with ``token_`` before their names. Position 0 is taken as an attention sink.",
     path="The folder to create, on this machine.",
     overwrite="Replace a store at ``path``. Only a probestats store of the same kind is ever "
     "replaced.",

@@ -9,7 +9,7 @@ from probestats import stores
 from probestats.report.sections.build import answers_of
 from probestats.report.sections.context import Context
 from probestats.report.sections.registry import record_of
-from probestats.report.sections.selection import grouped
+from probestats.report.selection import grouped
 
 ESTIMATE = r"-?\d[\d.]*%? \[-?[\d.inf]+, -?[\d.inf]+\]"
 #: Digits that are no part of a name, such as "topic0" or "label = 1".

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from string import ascii_uppercase
@@ -56,6 +56,8 @@ _FIELD = re.compile(r"\{(question|context|options|answer|samples)\}")
 
 #: Prompts with their answers, shown before the prompt that counts.
 Shots = Sequence[tuple[str, str]]
+#: Token sequences, each with the tokens of which one must follow it.
+_Steps = list[tuple[list[int], list[int]]]
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,10 @@ def fill(template: str, **fields: str) -> str:
     return _FIELD.sub(lambda field: fields.get(field[1], field[0]), template)
 
 
-def listed(options: Sequence[str]) -> str:
-    """Write options one to a line, after their letters."""
-    return "\n".join(f"{ascii_uppercase[place]}. {text}" for place, text in enumerate(options))
+def listed(options: Sequence[str], *, letters: bool = True) -> str:
+    """Write options one to a line, after their letters or after dashes."""
+    marks = (f"{ascii_uppercase[place]}." if letters else "-" for place in range(len(options)))
+    return "\n".join(f"{mark} {text}" for mark, text in zip(marks, options, strict=True))
 
 
 def after_shots(model: Model, shots: Shots, chat: bool) -> Prompter:
@@ -152,7 +155,10 @@ class Asker:
 
     def word(self, template: str, task: Task, **fields: str) -> str:
         """Word a prompt. A question that comes with options of its own is shown with them."""
-        shown = f"{task.question}\n{listed(task.options)}" if task.options else task.question
+        # Beside lettered verdicts, "A" must not also name one of the question's own options.
+        judges = template in ("true_false", "compared") and self.verdicts[0] in ascii_uppercase
+        options = listed(task.options, letters=not judges)
+        shown = f"{task.question}\n{options}" if task.options else task.question
         return fill(self.templates[template], **{"question": shown, **fields})
 
     def claim(self, task: Task, answer: str) -> str:
@@ -197,29 +203,44 @@ class Asker:
     def score(self, shots: Shots, queries: Sequence[Query]) -> list[np.ndarray]:
         """Return the log-probability of each whole answer, tokenised in its context."""
         sequences: list[list[int]] = []
-        wanted: list[tuple[int, int, list[int]]] = []
+        wanted: list[tuple[int, list[int]]] = []
+        owners: list[tuple[int, int]] = []
         for number, query in enumerate(queries):
-            bare, *answered = (
-                self.encode(shots, [query.task], [query.prompt], answer)[0]
-                for answer in ("", *query.answers)
-            )
-            start = common_prefix_length(bare, *answered)
-            if not start or len({tuple(ids) for ids in answered}) < len(answered):
-                raise ProbestatsError(
-                    f"{query.task.name}: the tokenizer does not tell {listing(query.answers)} "
-                    "apart, or merges them with the whole prompt. Change the template."
-                )
-            for place, ids in enumerate(answered):
-                sequences += [ids[:stop] for stop in range(start, len(ids))]
-                wanted += [(number, place, [token]) for token in ids[start:]]
-                if query.whole:
-                    sequences.append(ids)
-                    wanted.append((number, place, self._endings))
-        totals = [np.zeros(len(query.answers)) for query in queries]
+            for place, steps in self._spellings(shots, query):
+                sequences += [ids for ids, _ in steps]
+                wanted += [(len(owners), tokens) for _, tokens in steps]
+                owners.append((number, place))
+        spelled = np.zeros(len(owners))
         for end in self.reader.read(sequences):
-            number, place, tokens = wanted[end.row]
-            totals[number][place] += np.logaddexp.reduce(end.logprobs[tokens])
+            spelling, tokens = wanted[end.row]
+            spelled[spelling] += np.logaddexp.reduce(end.logprobs[tokens])
+        totals = [np.full(len(query.answers), -np.inf) for query in queries]
+        for (number, place), logprob in zip(owners, spelled, strict=True):
+            totals[number][place] = np.logaddexp(totals[number][place], logprob)
         return totals
+
+    def _spellings(self, shots: Shots, query: Query) -> Iterator[tuple[int, _Steps]]:
+        """Yield each way to write an answer, after that answer's place."""
+
+        def tokens(answer: str) -> list[int]:
+            return self.encode(shots, [query.task], [query.prompt], answer)[0]
+
+        answered = list(map(tokens, query.answers))
+        start = common_prefix_length(tokens(""), *answered)
+        if not start or len({tuple(ids) for ids in answered}) < len(answered):
+            raise ProbestatsError(
+                f"{query.task.name}: the tokenizer does not tell {listing(query.answers)} "
+                "apart, or merges them with the whole prompt. Change the template."
+            )
+
+        def steps(ids: list[int]) -> _Steps:
+            return [(ids[:stop], [ids[stop]]) for stop in range(start, len(ids))]
+
+        for place, (answer, ids) in enumerate(zip(query.answers, answered, strict=True)):
+            yield place, steps(ids) + ([(ids, self._endings)] if query.whole else [])
+            # Some tokenizers join a closing full stop to the line breaks after it.
+            if query.whole and (ended := tokens(answer + "\n\n"))[: len(ids)] != ids:
+                yield place, steps(ended)
 
     @cached_property
     def _endings(self) -> list[int]:
@@ -253,8 +274,8 @@ class Asker:
                     replace(
                         answer,
                         mean_logprob=sample.mean_logprob,
-                        ended=sample.ended,
-                        reasoning=sample.thought.strip(),
+                        ended=sample.ended and not sample.reasons_until,
+                        reasoning=sample.reasoning.strip(),
                     )
                     for answer, sample in zip(self.graded(task, texts), own, strict=True)
                 ]

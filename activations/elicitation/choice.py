@@ -86,7 +86,7 @@ class Choice:
             prompts = [word(format, task, question=task.question, answer=text) for text in texts]
             return [Query(task, prompt, self._asker.verdicts) for prompt in prompts]
         if format == "unlettered":
-            shown = "\n".join(f"- {text}" for text in texts)
+            shown = listed(texts, letters=False)
             prompt = word("letters", task, question=task.question, options=shown)
             return [Query(task, prompt, texts, whole=True)]
         prompt = word("letters", task, question=task.question, options=listed(texts))

@@ -11,10 +11,10 @@ import xarray as xr
 from ...core.errors import ProbestatsError, check_choice
 from ...core.files import PathLike, resolve
 from ...core.limits import check_limits
-from ...core.schema import Kind, json_attributes
+from ...core.schema import SHOT_REPLIES, Kind, json_attributes
 from ...core.text.messages import listing
 from ...statements.questions.grading import GRADINGS, Grader
-from ...statements.readers.load import Sources
+from ...statements.readers.sources import Sources
 from ...stores import open_store
 from ...stores.backends import local
 from .. import identity
@@ -30,7 +30,7 @@ from ..runtime.sites import choose_layers, find_blocks, site_modules
 from ..runtime.token_rule import TokenRule
 from .asker import VERDICTS, Asker, choose_templates
 from .choice import FORMATS, USUAL_FORMATS, Choice
-from .job import SHOT_REPLIES, Job
+from .job import Job
 from .modes import Mode, chosen_names
 from .other_samples import OtherSamples
 from .p_ik import PIK
@@ -112,7 +112,7 @@ def elicit(
         and "unlettered", which lists the options without letters and scores their texts.
     samples
         How many answers to draw for each question, at temperature 1. By default 30 for "p_ik"
-        and 10 for "p_true".
+        and 10 for "p_true"; with ``samples_from``, all that its store has.
     judged
         For "p_true": how many of the samples the model judges. By default 3.
     variants
@@ -191,8 +191,8 @@ def elicit(
     [4, 4, 4]
     """
     check_choice("mode", mode, MODES)
-    given = {"formats": formats, "samples": samples, "layers": layers, "grading": grading}
-    given |= {"judged": judged, "variants": variants, "contexts": contexts}
+    given: dict[str, Any] = {"formats": formats, "samples": samples, "layers": layers}
+    given |= {"grading": grading, "judged": judged, "variants": variants, "contexts": contexts}
     given |= {"verdicts": verdicts, "samples_from": samples_from, "reasoning": reasoning or None}
     if idle := [k for k, value in given.items() if value is not None and k not in MODES[mode]]:
         raise ProbestatsError(f"The mode {mode!r} has no use for {listing(idle)}. Leave that out.")

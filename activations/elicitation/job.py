@@ -18,11 +18,11 @@ import xarray as xr
 from ...core.computation import COMPUTATION
 from ...core.errors import StoreError
 from ...core.progress import progress_bar
-from ...core.schema import CORE_COLUMNS, RESERVED, Kind, check_finite
+from ...core.schema import CORE_COLUMNS, RESERVED, SHOT_REPLIES, Kind, check_finite, job_fingerprint
 from ...core.table import free_name
 from ...stores.backends import local
 from ...stores.io.background import writing_behind
-from ...stores.io.checkpoint_writer import check_same_job, filling, job_fingerprint
+from ...stores.io.checkpoint_writer import check_same_job, filling
 from ...stores.io.row_writer import StoreWriter
 from .. import identity
 from ..extraction.resume import WAYS_OUT
@@ -34,8 +34,6 @@ from .question_plan import QuestionPlan
 _SECONDS_BETWEEN_SAVES = 20.0
 _QUESTIONS_A_STEP = 16
 _REGRADED_ROWS = 50
-#: The attribute with each data set's shots as (prompt, reply). The prompts' tokens cover it.
-SHOT_REPLIES = "shot_replies"
 _NOT_HASHED = ("model", "versions", COMPUTATION, SHOT_REPLIES)
 
 
@@ -99,13 +97,14 @@ class Job:
         """Run the questions from row ``done`` on, a few of one data set at a time."""
         tasks = self.questions.tasks
         reader = self.asker.reader
-        first = int(self.owners[done])
+        # All of a step's samples stay in the cache until it ends, and reasoning makes them long.
+        first, size = int(self.owners[done]), 1 if self.asker.reasoning else _QUESTIONS_A_STEP
         reader.verify(self.mode.prompts(tasks[first])[0])
         with progress_bar("Asking", len(tasks), done=first, show=self.show) as advance:
             for _, same in groupby(tasks[first:], key=lambda task: task.dataset):
                 left = list(same)
-                for start in range(0, len(left), _QUESTIONS_A_STEP):
-                    chosen = left[start : start + _QUESTIONS_A_STEP]
+                for start in range(0, len(left), size):
+                    chosen = left[start : start + size]
                     yield self.mode.run(chosen)
                     reader.forget()
                     advance(len(chosen))

@@ -10,9 +10,8 @@ import xarray as xr
 
 from ...core.errors import ProbestatsError
 from ...core.files import PathLike
-from ...core.schema import table_of
+from ...core.schema import job_fingerprint, table_of
 from ...stores import open_store
-from ...stores.io.checkpoint_writer import job_fingerprint
 from ...stores.io.open_store import check_complete
 from .question_plan import Task
 

@@ -48,9 +48,7 @@ def check_worked(plan: QuestionPlan) -> None:
 def warn_of_bad_prompts(store: xr.Dataset, model: Model) -> None:
     """Say if the model seldom gave an allowed answer, or was often cut off."""
     thinks = ""
-    if store.attrs.get("reasoning"):
-        thinks = " Reasoning is cut off after max_thinking= (--max-thinking) tokens."
-    elif store.attrs["chat"] and "<think>" in str(model.tokenizer.chat_template):
+    if store.attrs["chat"] and "<think>" in str(model.tokenizer.chat_template):
         thinks = (
             " This model may think first. Raise max_thinking= (--max-thinking) for samples, or "
             "turn thinking off, often by --chat-option enable_thinking=false."
@@ -69,8 +67,13 @@ def warn_of_bad_prompts(store: xr.Dataset, model: Model) -> None:
                     f"templates.{thinks}"
                 )
     if "share_cut" in store.variables and (cut := float(store["share_cut"].mean())) > _OFTEN_CUT:
-        warn(
-            f"{cut:.0%} of the sampled answers were cut off after {store.attrs['max_tokens']} "
-            "tokens. Show short answers with shots= (--shots), or raise max_tokens= (--max-tokens)."
-            f"{thinks}"
+        cause = (
+            f"were cut off after {store.attrs['max_tokens']} tokens. Show short answers with "
+            "shots= (--shots), or raise max_tokens= (--max-tokens)."
         )
+        if store.attrs.get("reasoning"):
+            cause = (
+                'were cut off, or never wrote "Answer:", and count as wrong. Show worked answers '
+                "with shots= (--shots), or raise max_thinking= (--max-thinking)."
+            )
+        warn(f"{cut:.0%} of the sampled answers {cause}{thinks}")

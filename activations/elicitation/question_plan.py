@@ -17,7 +17,7 @@ from ...core.text.messages import excerpt
 from ...statements import load_questions
 from ...statements.questions.grading import normalise
 from ...statements.questions.load_questions import COLUMNS
-from ...statements.readers.load import Sources
+from ...statements.readers.sources import Sources
 
 _T = TypeVar("_T")
 _CONDITION = re.compile(r"(relevant|wrong|irrelevant)(?:[ :]+(\d*\.?\d+))?")

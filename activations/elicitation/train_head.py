@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,12 @@ from ...core.errors import ProbestatsError
 from ...core.files import PathLike, resolve
 from ...core.limits import check_limits
 from ...core.progress import progress_bar
-from ...core.schema import Kind, table_of
+from ...core.schema import SHOT_REPLIES, Kind, job_fingerprint, table_of
 from ...core.table import with_commas
 from ...core.text.messages import excerpt, listing
 from ...stores import open_store
 from ...stores.backends import local
-from ...stores.io.checkpoint_writer import filling, job_fingerprint
+from ...stores.io.checkpoint_writer import filling
 from ...stores.io.open_store import check_complete
 from .. import identity
 from ..parameters import documented
@@ -34,7 +35,7 @@ from ..runtime.runner import Runner
 from ..runtime.sites import choose_layers, find_blocks
 from ..runtime.token_rule import TokenRule
 from .asker import Shots, after_shots
-from .job import SHOT_REPLIES, answers_store
+from .job import answers_store
 from .value_head import Recipe, ValueHead
 
 #: Gradients take room that the usual size of a batch does not allow for.
@@ -188,16 +189,19 @@ def train_head(
             with loaded.evaluating():
                 Recorder({0: block_list[-1]}, TokenRule(), False).verify(runner, prompts)
         done = sum(work) - sum(work[fold] for fold in left)
+
+        def run_fold(fold: int) -> None:
+            held = fold_of == fold
+            rows = np.flatnonzero(learned & ~held)
+            head = ValueHead(runner, [block_list[k] for k in recipe.layers])
+            order = np.random.default_rng([rng, fold])
+            head.fit([sequences[row] for row in rows], shares[rows], recipe, order, advance)
+            scored = [sequences[row] for row in np.flatnonzero(held)]
+            writer.data["p_ik"][held] = head.predict(scored)
+
         with progress_bar("Training", sum(work), done=done, show=progress) as advance:
             for fold in left:
-                held = fold_of == fold
-                rows = np.flatnonzero(learned & ~held)
-                head = ValueHead(runner, [block_list[k] for k in recipe.layers])
-                order = np.random.default_rng([rng, fold])
-                head.fit([sequences[row] for row in rows], shares[rows], recipe, order, advance)
-                scored = [sequences[row] for row in np.flatnonzero(held)]
-                writer.data["p_ik"][held] = head.predict(scored)
-                del head
+                runner.until_it_fits(partial(run_fold, fold))
                 writer.checkpoint()
     return open_store(target)
 
@@ -223,9 +227,9 @@ def _questions(store: xr.Dataset, train: Sequence[str] | None) -> tuple[pd.DataF
 
 
 def _shots(store: xr.Dataset) -> dict[str, Shots]:
-    if SHOT_REPLIES not in store.attrs:
+    if set(store["dataset"].values) - set(store.attrs.get(SHOT_REPLIES, ())):
         raise ProbestatsError(
-            "This store is from version 0.1.0, which did not record the answers to its shots. "
+            "This store, like all of version 0.1.0, did not record the answers to its shots. "
             "Run elicit again into a new store, or leave few_shot= (--few-shot) out."
         )
     return dict(store.attrs[SHOT_REPLIES])

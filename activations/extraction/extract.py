@@ -17,7 +17,7 @@ from ...core.files import PathLike, resolve
 from ...core.schema import CHUNK_ROWS, HEAD_WIDTH, HEADS, N_HEADS, SHARD, Kind
 from ...core.table import as_table
 from ...core.text.conversations import conversations_of, has_conversations
-from ...statements.readers.load import Sources
+from ...statements.readers.sources import Sources
 from ...stores import open_store
 from ...stores.backends import local
 from ...stores.format.ragged import N_TOKENS

@@ -13,9 +13,10 @@ from ...core.progress import progress_bar
 from ...core.table import as_table
 from ..parameters import documented
 from ..runtime.loading import DeviceMap, Loading, ModelSource
+from ..runtime.logits import logits_at
 from ..runtime.models import Model
 from ..runtime.prompts import Prompter
-from ..runtime.runner import Runner, logits_at
+from ..runtime.runner import Runner
 
 _SAMPLED_TOGETHER = 32
 _FRUITLESS_ROUNDS = 10

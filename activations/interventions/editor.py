@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from ...core.errors import ProbestatsError
-from ..runtime.runner import Reading, Runner, logits_at
+from ..runtime.logits import logits_at
+from ..runtime.runner import Reading, Runner
 from ..runtime.sharing.prefix_tree import PrefixTree, common_prefix_length
 from .session import Item, Session
 

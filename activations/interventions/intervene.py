@@ -15,13 +15,13 @@ import xarray as xr
 from ...core.errors import ProbestatsError, check_choice
 from ...core.files import PathLike, resolve
 from ...core.limits import check_limits
-from ...core.schema import HEADS, Kind
+from ...core.schema import HEADS, Kind, job_fingerprint
 from ...core.text.messages import excerpt, spell_layers
-from ...statements.readers.load import Sources
+from ...statements.readers.sources import Sources
 from ...statements.readers.subsets import first_groups
 from ...stores import open_store
 from ...stores.backends import local
-from ...stores.io.checkpoint_writer import OutcomeWriter, filling, job_fingerprint
+from ...stores.io.checkpoint_writer import OutcomeWriter, filling
 from .. import identity
 from ..parameters import documented
 from ..runs import ChatOptions, for_run

@@ -13,12 +13,12 @@ import xarray as xr
 
 from ...core.errors import ProbestatsError
 from ...core.files import PathLike, resolve
-from ...core.schema import Kind
-from ...statements.readers.load import Sources
+from ...core.schema import Kind, job_fingerprint
+from ...statements.readers.sources import Sources
 from ...statements.readers.subsets import first_groups
 from ...stores import open_store
 from ...stores.backends import local
-from ...stores.io.checkpoint_writer import OutcomeWriter, filling, job_fingerprint
+from ...stores.io.checkpoint_writer import OutcomeWriter, filling
 from .. import identity
 from ..parameters import documented
 from ..runs import ChatOptions, for_run

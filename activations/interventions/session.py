@@ -11,7 +11,8 @@ import torch
 
 from ..runtime.batches import Batch
 from ..runtime.hooks import hooked, recording, replaying
-from ..runtime.runner import Runner, divergences, logits_at, token_logprobs
+from ..runtime.logits import divergences, logits_at, token_logprobs
+from ..runtime.runner import Runner
 from ..runtime.sharing.prefix_tree import PrefixTree
 from ..runtime.transfers import Places, on_devices, to_host
 from .true_false_prompt import Question

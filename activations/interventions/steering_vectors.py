@@ -21,8 +21,9 @@ from ...core.schema import HEADS, N_HEADS, UNLABELLED, fingerprint, table_of
 from ...core.table import find_column, row_keys
 from ...core.text.messages import excerpt, listing, spell_heads, spell_layers
 from ...stores import load_directions, open_store
-from ...stores.io.directions import Directions, check_origin, was_trained_on
+from ...stores.io.directions import Directions
 from ...stores.io.save import check_activations
+from ...stores.operations.origin import check_origin, was_trained_on
 
 DirectionSources = Directions | Mapping[str, Directions | np.ndarray] | None
 #: As a source, the difference of the class means of the store's own labels.

@@ -1,4 +1,4 @@
-"""What `intervene` and `patch` share: a run of many conditions over batches of questions."""
+"""Run the steps of a sweep, with its progress and its checkpoints."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ from ...core.schema import UNLABELLED
 from ...core.table import as_table, row_keys
 from ...core.text.conversations import has_conversations
 from ...core.text.messages import excerpt
-from ...statements.readers.load import Sources
+from ...statements.readers.sources import Sources
 from ..runtime.models import Model
 from ..runtime.prompts import FIELD, Prompter
 from ..runtime.sharing.prefix_tree import common_prefix_length

@@ -12,7 +12,8 @@ import torch
 from ...core.errors import ProbestatsError
 from .batches import Batch
 from .hooks import hooked
-from .runner import Reading, Runner, logits_at
+from .logits import logits_at
+from .runner import Reading, Runner
 from .sharing.prefix_tree import PrefixTree, common_prefix_length
 from .transfers import at_places, on_devices, side_by_side, to_host
 

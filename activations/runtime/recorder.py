@@ -15,8 +15,9 @@ from ...core.errors import ProbestatsError
 from ...core.progress import Advance
 from .batches import Batch
 from .hooks import hooked, only_at
+from .logits import run_batch, token_logprobs
 from .prompts import Prompt
-from .runner import Reading, Runner, run_batch, token_logprobs
+from .runner import Reading, Runner
 from .sharing.prefix_tree import PrefixTree
 from .sharing.read_once import Sorted
 from .token_rule import TokenRule

@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
-from accelerate.utils import align_module_device
 
 from ...core.errors import ProbestatsError, warn
 from .batches import Batch, padded_batches, usual_tokens
-from .models import FLOAT32_LOGITS, Model
+from .logits import NO_ROOM, OutOfMemory
+from .models import Model
 from .sharing.prefix_tree import PrefixTree, longest_shareable
-from .transfers import at_places, on_devices
 
-#: How many rows of the head are cast to float32 at a time.
-_HEAD_ROWS = 8192
-_NO_ROOM = (
-    "The device ran out of memory. {} the model with device_map='auto'. What was finished is kept."
-)
 T = TypeVar("T")
-
-
-class _OutOfMemory(ProbestatsError):
-    """A batch did not fit on the device."""
 
 
 @dataclass(frozen=True)
@@ -136,7 +125,7 @@ class Runner:
             return read(self).agrees_with(reference, self.model.tolerance)
         except (RuntimeError, ValueError, TypeError) as error:
             # A model may reject a tree's mask or cache. Any other failure is a real one.
-            if not self.shareable or isinstance(error, _OutOfMemory):
+            if not self.shareable or isinstance(error, OutOfMemory):
                 raise
             return False
 
@@ -145,66 +134,8 @@ class Runner:
         """If the device runs out of memory, end the block and halve the batches."""
         try:
             yield
-        except (_OutOfMemory, torch.OutOfMemoryError) as error:
+        except (OutOfMemory, torch.OutOfMemoryError) as error:
             if self.tokens == 1:
-                raise _OutOfMemory(
-                    _NO_ROOM.format("Even one prompt does not fit. Spread")
-                ) from error
+                raise OutOfMemory(NO_ROOM.format("Even one prompt does not fit. Spread")) from error
             self.tokens //= 2
             warn("The device ran out of memory, so the run goes on with smaller batches.")
-
-
-def run_batch(model: Model, batch: Batch) -> torch.Tensor:
-    """Call the network, and return its first output by place: the logits, if it has a head."""
-    caching: dict[str, object] = {}
-    if batch.cache is not None:
-        caching = {model.cache_argument: batch.cache, "use_cache": True}
-    elif model.predicts or "use_cache" in inspect.signature(model.network.forward).parameters:
-        caching = {"use_cache": False}
-    inputs = {name: tensor.to(model.device) for name, tensor in batch.inputs.items()}
-    try:
-        output: torch.Tensor = model.network(**inputs, **caching)[0]
-    except torch.OutOfMemoryError as error:
-        advice = "Lower batch_tokens= (--batch-tokens), or spread"
-        raise _OutOfMemory(_NO_ROOM.format(advice)) from error
-    return output.flatten(0, 1)
-
-
-def logits_at(model: Model, batch: Batch, places: np.ndarray) -> torch.Tensor:
-    """Run a batch, with the head only at ``places``, which must be distinct and ascending."""
-    head, index = model.network.get_output_embeddings(), on_devices(places)
-    with ExitStack() as hooks:
-        hooks.enter_context(
-            head.register_forward_pre_hook(lambda _, args: at_places(args[0], index)[None])
-        )
-        halved = model.dtype != torch.float32 and type(head) is torch.nn.Linear
-        if halved and model.corrects(FLOAT32_LOGITS):
-            hooks.enter_context(head.register_forward_hook(_in_float32))
-        logits = run_batch(model, batch)
-    # Some models use their head's weights without calling it.
-    return logits if len(logits) == len(places) else at_places(logits, index)
-
-
-def _in_float32(head: Any, inputs: Any, rounded: torch.Tensor) -> torch.Tensor:
-    """Compute the logits again: bfloat16 rounds one of 16 to eighths, which ties answers."""
-    with align_module_device(head):
-        states = inputs[0].to(head.weight.device).float()
-        parts = [states @ rows.float().T for rows in head.weight.split(_HEAD_ROWS)]
-        logits = torch.cat(parts, dim=-1) + (0 if head.bias is None else head.bias.float())
-    return logits.to(rounded.device)
-
-
-def token_logprobs(logits: torch.Tensor, places: np.ndarray, tokens: np.ndarray) -> torch.Tensor:
-    """Return the log-probability of ``tokens[i]`` under the logits at ``places[i]``."""
-    totals = torch.cat([part.float().logsumexp(dim=-1) for part in logits.split(256)])
-    at, chosen = (torch.as_tensor(index, device=logits.device) for index in (places, tokens))
-    return logits[at, chosen].float() - totals[at]
-
-
-def divergences(logprobs: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
-    """Return KL(p || q) in nats for each row of two tables of log-probabilities, p and q."""
-    terms = (logprobs - reference).mul_(logprobs.exp())
-    if (sums := terms.sum(dim=-1)).isnan().any():
-        # A token that a model rules out has a log-probability of minus infinity, and adds nothing.
-        sums = terms.masked_fill_(logprobs == -torch.inf, 0).sum(dim=-1)
-    return sums.clamp(min=0)

@@ -29,9 +29,9 @@ class Sample:
     text: str = ""
     ended: bool = False
     thinking: bool = False
-    #: The words at which thinking ends, and what was written before them.
-    closing: str = _THOUGHT
-    thought: str = ""
+    #: The words at which reasoning ends, until they are written; and what came before them.
+    reasons_until: str | None = None
+    reasoning: str = ""
 
     @property
     def mean_logprob(self) -> float:
@@ -49,12 +49,16 @@ class Sample:
         self.thinking = self.thinking or (
             text.startswith(_THINK) and model.corrects(AFTER_THINKING)
         )
-        self.text, newline, _ = ("" if self.thinking else text).partition("\n")
+        answers = not (self.thinking or self.reasons_until)
+        self.text, newline, _ = (text if answers else "").partition("\n")
         self.ended = bool(newline) or token in stops
         if self.thinking:
-            self.thought = text.partition(self.closing)[0]
-        if self.thinking and self.closing in text:
-            self.tokens, self.logprob, self.thinking = [], 0.0, False
+            if _THOUGHT in text:
+                self.tokens, self.logprob, self.thinking = [], 0.0, False
+        elif self.reasons_until:
+            self.reasoning, closing, _ = text.partition(self.reasons_until)
+            if closing:
+                self.tokens, self.logprob, self.reasons_until = [], 0.0, None
 
 
 def draw(logprobs: np.ndarray, rngs: Sequence[np.random.Generator]) -> list[int]:
@@ -91,9 +95,10 @@ def sample_answers(
     model = reader.runner.model
     stops = stop_tokens(model)
     samples = [
-        [Sample(rng, thinking=thinking, closing=reasoning_until or _THOUGHT) for rng in own]
-        for own, ids in zip(rngs, prompts, strict=True)
-        for thinking in [bool(reasoning_until) or _opens_thinking(model, ids)]
+        [Sample(rng, thinking=thinking, reasons_until=reasoning_until) for rng in own]
+        for own, thinking in zip(
+            rngs, (_opens_thinking(model, ids) for ids in prompts), strict=True
+        )
     ]
     # Samples that agree so far are one branch, and are run once.
     branches = list(zip(prompts, samples, strict=True))
@@ -108,7 +113,8 @@ def sample_answers(
             tokens = draw(end.logprobs, [member.rng for member in members])
             for member, token in zip(members, tokens, strict=True):
                 member.add(token, float(end.logprobs[token]), model, stops)
-                room = len(member.tokens) < (max_thinking if member.thinking else max_tokens)
+                is_early = member.thinking or member.reasons_until
+                room = len(member.tokens) < (max_thinking if is_early else max_tokens)
                 if room and len(ids) < model.context and not member.ended:
                     grown.setdefault((end.row, token), ([*ids, token], []))[1].append(member)
         branches = list(grown.values())

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from ...core.errors import ProbestatsError
+from ..runtime.logits import divergences
 from ..runtime.models import Model
-from ..runtime.runner import divergences
 from ..runtime.sampler import draw, end_tokens
 from ..runtime.transfers import to_host
 from .steered_reader import Branch, SteeredReader, logprobs_of

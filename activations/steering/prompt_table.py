@@ -26,8 +26,7 @@ from ...core.text.conversations import (
 from ...core.text.messages import excerpt, listing
 from ...statements.builtin.builtin_names import builtin_files
 from ...statements.readers.grids import Header
-from ...statements.readers.load import Sources
-from ...statements.readers.sources import Origin, read_sources
+from ...statements.readers.sources import Origin, Sources, read_sources
 
 Prompts: TypeAlias = Sources | Sequence[Any]
 #: What the column of prompts may be called, if the file has no statements or chats.

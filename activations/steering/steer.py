@@ -16,14 +16,14 @@ from ...core.errors import ProbestatsError
 from ...core.files import PathLike, resolve
 from ...core.limits import check_limits
 from ...core.progress import progress_bar
-from ...core.schema import OUTCOME_RANGE, Kind
+from ...core.schema import OUTCOME_RANGE, Kind, job_fingerprint
 from ...core.table import header_key
 from ...core.text.conversations import has_conversations
 from ...core.text.messages import excerpt, spell_layers
 from ...statements.readers.subsets import first_groups
 from ...stores import open_store
 from ...stores.backends import local
-from ...stores.io.checkpoint_writer import filling, job_fingerprint
+from ...stores.io.checkpoint_writer import filling
 from ...stores.operations.add_scores import JUDGE, check_name, check_range, write_scores
 from ...stores.operations.replies import REPLY_ID, replies
 from .. import identity

@@ -13,7 +13,8 @@ from ..interventions.edits import adding
 from ..interventions.session import edit_at
 from ..runtime.batches import Batch
 from ..runtime.hooks import Hook, hooked, recording, replaying
-from ..runtime.runner import Reading, Runner, logits_at
+from ..runtime.logits import logits_at
+from ..runtime.runner import Reading, Runner
 from ..runtime.sharing.prefix_tree import PrefixTree
 from ..runtime.transfers import at_places, on_devices, to_host
 

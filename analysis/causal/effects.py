@@ -26,14 +26,8 @@ from ..engine.metrics import (
 from ..engine.options import Names, fill_docstring
 from ..engine.sample import Sample
 from ..engine.select import select_rows
-from ..inputs.outcomes import (
-    Condition,
-    Outcomes,
-    OutcomeTable,
-    attributes_of,
-    opened,
-    read_outcomes,
-)
+from ..inputs.outcomes import Condition, OutcomeTable, read_outcomes
+from ..inputs.sources import Outcomes, attributes_of, opened
 from ..inputs.steering_rows import ColumnNames
 from ..kernels.causal.controls import against_controls
 from ..kernels.causal.moves import slopes_through_zero

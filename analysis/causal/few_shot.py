@@ -10,7 +10,8 @@ from ..engine.checks import require_classes
 from ..engine.metrics import score_metrics
 from ..engine.options import Names, fill_docstring
 from ..engine.select import select_rows
-from ..inputs.outcomes import Outcomes, attributes_of, opened, read_outcomes
+from ..inputs.outcomes import read_outcomes
+from ..inputs.sources import Outcomes, attributes_of, opened
 
 _UNBALANCED = 0.05
 

@@ -30,7 +30,7 @@ from ..engine.options import Names
 from ..engine.sample import Sample
 from ..engine.select import select_rows
 from ..inputs.outcome_range import checked_range, widened
-from ..inputs.outcomes import attributes_of
+from ..inputs.sources import attributes_of
 from ..inputs.steering import Run, Steered, by_direction, in_all
 from ..inputs.steering_rows import ColumnNames, SteeringRows, read_rows
 from ..kernels.causal.controls import ranks_over_strengths

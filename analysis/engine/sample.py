@@ -27,7 +27,7 @@ from .options import Names, as_list
 from .selected_activations import SelectedActivations
 from .target import Target
 
-_STREAMS = ("folds", "bootstrap", "permutations", "halves", "bands", "jackknife", "baselines")
+_STREAMS = ("folds", "bootstrap", "permutations", "halves", "bands", "jackknife")
 
 
 @dataclass(frozen=True)

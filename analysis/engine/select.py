@@ -89,10 +89,7 @@ def select(
     )
     if labels is not None:
         sample = sample.with_target(labels.subset(keep))
-    if n_without_unit:
-        sample.caution(
-            f"{n_without_unit} statements have no value in {groups!r}; 'group' was used for them."
-        )
+    _note_missing_units(sample, n_without_unit)
     _note_dependence(sample)
     return sample
 
@@ -108,14 +105,22 @@ def select_rows(
 ) -> Sample:
     """Make a sample of rows that have no activations. ``origin`` is their store's attributes."""
     check_level(confidence_level)
-    codes, unit, _ = columns.unit_codes(table, groups)
+    codes, unit, n_without_unit = columns.unit_codes(table, groups)
     labels = None if target is None else Target(target, table[target].to_numpy())
     caveats = list(origin.get("caveats", ()))
     sample = Sample(
         table, Units(codes), unit, groups, confidence_level, origin, seed, labels, caveats
     )
+    _note_missing_units(sample, n_without_unit)
     _note_dependence(sample)
     return sample
+
+
+def _note_missing_units(sample: Sample, count: int) -> None:
+    if count:
+        sample.caution(
+            f"{count} statements have no value in {sample.groups!r}; 'group' was used for them."
+        )
 
 
 def _without_gaps(

@@ -12,6 +12,7 @@ import xarray as xr
 
 from ...core.schema import CHUNK_ROWS, check_finite
 from ..kernels.linalg.out_of_core import Matrix, Strips, as_index, transformed
+from ..kernels.slices import run_or_rows
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,11 @@ class SelectedActivations:
     def hold(self, layer: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Read sorted rows of the store, for several selections to have as `held`."""
         position = self.store["layer"].to_numpy().tolist().index(layer)
-        return rows, self.store["activations"].variable[_run_or_rows(rows), position].to_numpy()
+        return rows, self.store["activations"].variable[run_or_rows(rows), position].to_numpy()
 
     def _read(self, layer: int, part: slice) -> np.ndarray:
         rows, values = self.held or self.hold(layer, self.rows[part])
-        x = values[_run_or_rows(np.searchsorted(rows, self.rows[part]))]
+        x = values[run_or_rows(np.searchsorted(rows, self.rows[part]))]
         advice = "Remove or recompute it."
         if np.isnan(x[np.isnan(x[:, 0])]).all(axis=1).any():
             advice = "It has no values at all; store.where() needs drop=True to leave rows out."
@@ -80,8 +81,3 @@ class SelectedActivations:
                 members = as_index(self.center_within == code)
                 x[members] -= x[members].mean(axis=0)
         return x
-
-
-def _run_or_rows(rows: np.ndarray) -> slice | np.ndarray:
-    """Index sorted rows by a slice if they are unbroken, which spares a copy."""
-    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows

@@ -11,9 +11,9 @@ import pandas as pd
 
 from ...core.errors import ProbestatsError
 from ..engine.options import Names, as_list
-from .outcomes import Outcomes
 from .prediction_layouts import RIGHT_ANSWERS, USUAL_COLUMNS, Layout, one_row_per_option, recognise
 from .predictions import NUMBERED, Predictions, read_predictions
+from .sources import Outcomes
 
 _SUM_WITHIN = 0.02
 

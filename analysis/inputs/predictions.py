@@ -24,7 +24,7 @@ from ..engine import columns
 from ..engine.options import Names, Seed, as_seed
 from ..engine.sample import Sample
 from ..engine.select import select_rows
-from .outcomes import Outcomes, attributes_of, opened
+from .sources import Outcomes, attributes_of, opened
 
 #: The condition of a question that is asked with nothing added to its prompt.
 PLAIN = "none"

@@ -24,7 +24,8 @@ from ...statements.readers.files import dataset_name, read_cells
 from ...statements.readers.grids import Cells, Header
 from ...statements.readers.tidying import tidy
 from ..engine.options import Names, as_list
-from .outcomes import VARIANT, cells_of, condition_names, spelled
+from .outcomes import VARIANT, condition_names
+from .sources import cells_of, spelled
 
 SCORE = "score"
 SIDE_EFFECTS = ("kl", "reply_logprob", "answer_mass")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from ..engine.metrics import PAIRED_MEANS, SKEWED_T, WILSON, with_intervals, wit
 from ..engine.options import Names, Seed, fill_docstring, resample_count
 from ..engine.sample import Sample
 from ..inputs.forecasts import Forecasts
-from ..inputs.outcomes import Outcomes
+from ..inputs.sources import Outcomes
 from ..kernels.inference import probabilities
 from ..kernels.inference.calibration_error import binned_errors, enough_draws, equal_count_bins
 from ..kernels.inference.estimate import UNKNOWN
@@ -270,17 +270,21 @@ class _Part:
             questions = np.unique(rows.question[members], return_inverse=True)[1]
             ranked = np.lexsort([sample.rng("halves").random(len(p)), -p, questions])
             top[ranked[1:]] = np.diff(questions[ranked]) != 0
-        temperature, order = np.nan, p
-        if given is not None:
-            order = p = probabilities.rescaled(p, given, questions)
+        temperature = probabilities.fit_temperature(p, y, questions) if scale else given
+        # The folds' temperatures would break ties, and against their held-out outcomes. Lone
+        # probabilities keep their order, so they are ranked as they came, and cuts are rescaled.
+        order, of_cuts = p, None
+        if temperature and questions is not None:
+            order = probabilities.rescaled(p, temperature, questions)
+        elif temperature:
+            of_cuts, threshold = temperature, np.array(settings.threshold)
+            unscaled = probabilities.rescaled(threshold, 1 / temperature, None) * (threshold > 0)
+            settings = replace(settings, threshold=float(unscaled))
         if scale:
-            temperature = probabilities.fit_temperature(p, y, questions)
-            # The folds' temperatures would break ties, and against their held-out outcomes.
-            order = (
-                probabilities.rescaled(p, temperature, questions) if questions is not None else p
-            )
             folds = probabilities.plain_folds(units, sample.rng("folds"))
             p = probabilities.scale_out_of_fold(p, y, questions, folds)[0]
+        elif temperature:
+            p = probabilities.rescaled(p, temperature, questions)
         tops = units.subset(top)
         _caution(sample, what, p[top], y[top], tops)
         values = assess(p[top], order[top], y[top], tops, settings, sample.rng("bootstrap"))
@@ -288,18 +292,17 @@ class _Part:
             p, y, equal_count_bins(order, settings.n_bins), units, level
         )
         points = probabilities.risk_coverage(order[top], y[top], tops, level)
-        coverage = points.n_rows / top.sum()
+        coverage, cutoffs = points.n_rows / top.sum(), points.probability
+        cutoffs = probabilities.rescaled(cutoffs, of_cuts, None) if of_cuts else cutoffs
         curves = {
             "bin": dict(
                 bin_rows=bins.n_rows, predicted=bins.probability, **bins.rate.named("observed")
             ),
-            "point": dict(
-                cutoff=points.probability, coverage=coverage, **points.rate.named("risk")
-            ),
+            "point": dict(cutoff=cutoffs, coverage=coverage, **points.rate.named("risk")),
         }
         scored, everywhere = members.copy(), rows.p.copy()
         scored[members], everywhere[members] = top, p
-        return cls(scored, everywhere, rows.y, values, curves, temperature)
+        return cls(scored, everywhere, rows.y, values, curves, temperature or np.nan)
 
 
 def _caution(sample: Sample, what: str, p: np.ndarray, y: np.ndarray, units: Units) -> None:

@@ -20,8 +20,8 @@ from ..engine.metrics import PAIRED, WILSON, minus, null_or_difference, pairwise
 from ..engine.options import Names, fill_docstring
 from ..engine.sample import Sample
 from ..engine.target import Target
-from ..inputs.outcomes import Outcomes, opened
 from ..inputs.predictions import Predictions, read_predictions
+from ..inputs.sources import Outcomes, opened
 from ..kernels.inference.differences import Difference
 from ..kernels.inference.estimate import UNKNOWN, Estimate
 from ..kernels.inference.probabilities import brier
@@ -71,7 +71,7 @@ def compare_predictors(
     -------
     xarray.Dataset
         ``auroc`` of each ``predictor``, ``minus`` "nothing" or each other predictor; and ``brier``
-        for the columns whose names begin with "p_".
+        for the columns whose names begin with ``p_``.
 
     Examples
     --------

@@ -11,8 +11,8 @@ from ...core.result import Metric, make_result
 from ..engine.checks import require_groups
 from ..engine.metrics import PAIRED_MEANS, WILSON, minus, null_or_difference, pairwise
 from ..engine.options import Names, fill_docstring
-from ..inputs.outcomes import Outcomes
 from ..inputs.predictions import PLAIN, read_predictions
+from ..inputs.sources import Outcomes
 from ..kernels.inference import probabilities
 from ..kernels.inference.estimate import UNKNOWN, Estimate
 from ..kernels.inference.units import Units

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ...core.errors import ProbestatsError, check_choice
 from ...core.methods import require_binary
-from ...core.result import Metric, check_result, make_result
+from ...core.result import Metric, check_result, kept_all, make_result
 from ...core.schema import table_of
 from ...core.table import row_keys
 from ...core.text.messages import excerpt, spell_layers
@@ -16,7 +16,8 @@ from ..engine.checks import require_groups
 from ..engine.metrics import FOLD_PROBES, PAIRED, WILSON, with_intervals, with_tests
 from ..engine.options import Names, fill_docstring
 from ..engine.select import select_rows
-from ..inputs.outcomes import Outcomes, attributes_of, opened, read_outcomes
+from ..inputs.outcomes import read_outcomes
+from ..inputs.sources import Outcomes, attributes_of, opened
 from ..kernels.inference.differences import Difference
 from ..kernels.inference.estimate import Estimate
 from ..kernels.inference.scores import CHANCE, proportion
@@ -152,8 +153,13 @@ def who_is_right(
 
 def _scores(probe: xr.Dataset, layer: int | None) -> np.ndarray:
     layers = np.atleast_1d(probe["layer"]).tolist()
-    if layer is None and "best_layer_score" in probe:
+    if layer is None and "best_layer_score" in probe and kept_all(probe, "layer", "head"):
         return probe["best_layer_score"].to_numpy()
+    if layer is None and len(layers) > 1:
+        raise ProbestatsError(
+            "The best layer was chosen among all of them, and this probe is a selection. Pass the "
+            "whole result, or name one layer with layer= (--layer)."
+        )
     if probe.sizes.get("head", 1) > 1:
         raise ProbestatsError("This probe has heads. Select one, or leave layer= out for the best.")
     if layer is not None and layer not in layers:

@@ -14,7 +14,7 @@ from ...core.errors import ProbestatsError
 from ...core.schema import DIMS, UNLABELLED, fingerprint, table_of
 from ...core.table import concat_tables
 from ...core.text.messages import listing, spell_layers
-from ...stores.io.directions import check_origin
+from ...stores.operations.origin import check_origin
 from ..engine.checks import LEAST_IN_CLASS
 from ..engine.cluster import Workers
 from ..engine.options import Layers, Names, Seed, Store, fill_docstring

@@ -13,8 +13,8 @@ from ...core.result import Metric, make_result
 from ...core.text.messages import excerpt
 from ..engine.metrics import PAIRED, with_tests
 from ..engine.options import Names, fill_docstring
-from ..inputs.outcomes import Outcomes
 from ..inputs.predictions import Predictions
+from ..inputs.sources import Outcomes
 from ..kernels.inference.differences import Difference
 from ..kernels.inference.estimate import Estimate
 from ..kernels.inference.scores import CHANCE, Scorer

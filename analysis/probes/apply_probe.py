@@ -18,14 +18,8 @@ from ...core.text.label_names import label_names
 from ...core.text.messages import excerpt, listing, spell_layers
 from ...stores import load_directions
 from ...stores.format.ragged import Ragged
-from ...stores.io.directions import (
-    OF_PROBE,
-    READING,
-    Directions,
-    check_origin,
-    other_origin,
-    was_trained_on,
-)
+from ...stores.io.directions import OF_PROBE, READING, Directions
+from ...stores.operations.origin import check_origin, other_origin, was_trained_on
 from ..engine.checks import FEW_GROUPS, require_target
 from ..engine.metrics import confusion, score_metrics
 from ..engine.options import Layers, Names, Store, fill_docstring

@@ -23,7 +23,7 @@ from ..engine.select import select
 from ..kernels.inference.scores import Score
 from ..kernels.learners.base import Fits
 from ..kernels.linalg.covariance import Eraser
-from .method import Method
+from .method import Method, note_faults
 
 _ENTANGLED = 0.3
 
@@ -136,6 +136,9 @@ class ErasurePlan:
 
     def result(self, layers: list[LayerErasure]) -> xr.Dataset:
         """Label all layers as a result."""
+        note_faults(self.sample, [one.plain.details for one in layers])
+        for fold in zip(*(one.erased for one in layers), strict=True):
+            note_faults(self.sample, [fits.details for _, fits in fold])
         level = self.sample.confidence_level
         before, after = [one.before for one in layers], [one.after for one in layers]
         metrics = {}

@@ -11,7 +11,7 @@ import xarray as xr
 from ...core.cells import truth_value
 from ...core.errors import ProbestatsError
 from ...core.text.messages import excerpt, listing
-from ...stores.io.directions import training_record
+from ...stores.operations.origin import training_record
 from ..engine.checks import require_target
 from ..engine.options import as_list
 from ..engine.sample import Sample, StoreSample

@@ -39,13 +39,12 @@ def run_probe(
     n_resamples: int,
     workers: Workers,
     *,
-    memory: float | None = None,
     nested: bool = True,
     spread: bool = True,
 ) -> ProbeRun:
     """Draw the resamples, and fit every layer on them. ``spread`` is that of the directions."""
     fitting = Fitting.make(sample, method, n_resamples, nested=nested, spread=spread)
-    return fitting.all_layers(workers, memory)
+    return fitting.all_layers(workers, None)
 
 
 @dataclass(frozen=True)

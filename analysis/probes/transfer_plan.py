@@ -194,21 +194,30 @@ class TransferPlan:
             fits.score(x),
             np.array([*self.sets.test.values()])[self.sets.scored_on[which]],
         )
-        # A row is scored by the probe on all training rows, or by that of its fold.
-        judge = np.where(tests[by_fold].any(axis=0), 1 + splits.fold, 0)
-        n_replicates, tested = 1 + len(training.blocks.kept), tests.any(axis=0)
-        refitted = np.empty((n_replicates + len(training.shuffled), *scores.shape[1:]))
-        # A probe has at most two rivals, and stands in for any that it lacks.
-        rivals, contested = np.stack([scores[judge, np.arange(len(x))]] * 2), False
-        for number in np.unique(judge[tested]):
-            fewer = jackknife_within(masks[number], training.blocks.kept[:, own], y)
-            probes = [learner.leave_out(y, fewer, fits, number)]
-            if len(training.shuffled):
-                probes.append(learner.relabel(training.shuffled, masks[number]))
-            rows = tested & (judge == number)
-            refitted[:, rows] = joined(probes).score(take_rows(x, rows))
-            if others := learner.rivals(y, masks[number]):
-                rivals[:, rows], contested = joined(others).score(take_rows(x, rows)), True
+        n_replicates = 1 + len(training.blocks.kept)
+
+        def refit(judge: np.ndarray, tested: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+            """Score rows by the replicates, and by the rivals, of the probe that judges each."""
+            refitted = np.empty((n_replicates + len(training.shuffled), *scores.shape[1:]))
+            # A probe has at most two rivals, and stands in for any that it lacks.
+            rivals, contested = np.stack([scores[judge, np.arange(len(x))]] * 2), False
+            for number in np.unique(judge[tested]):
+                fewer = jackknife_within(masks[number], training.blocks.kept[:, own], y)
+                probes = [learner.leave_out(y, fewer, fits, number)]
+                if len(training.shuffled):
+                    probes.append(learner.relabel(training.shuffled, masks[number]))
+                rows = tested & (judge == number)
+                refitted[:, rows] = joined(probes).score(take_rows(x, rows))
+                if others := learner.rivals(y, masks[number]):
+                    rivals[:, rows], contested = joined(others).score(take_rows(x, rows)), True
+            return refitted, rivals if contested else None
+
+        # A row is scored by the probe on all training rows, or by that of its fold; in two test
+        # sets, it may be scored both ways.
+        refits = {
+            folded: refit((1 + splits.fold) * folded, tests[by_fold == folded].any(axis=0))
+            for folded in np.unique(by_fold)
+        }
         level, cells, ranges, confusions = sample.confidence_level, [], [], []
         for rows, scorer, folded in zip(tests, scorers, by_fold, strict=True):
             if sample.target.kind == MULTICLASS:
@@ -218,8 +227,9 @@ class TransferPlan:
                 fitted = scorer(scores[1:, rows][splits.used_by(rows)], splits.within(rows))
             else:
                 fitted = scorer(scores[0, rows])
+            refitted, rivals = refits[folded]
             replicates, by_chance = np.split(refitted[:, rows], [n_replicates])
-            other = rivals[:, rows] if contested else None
+            other = None if rivals is None else rivals[:, rows]
             cells.append(retrained(fitted, replicates, training.blocks, rows, scorer, level, other))
             ranges.append(_central_range(scorer, by_chance, level))
         return fits, cells, ranges, confusions

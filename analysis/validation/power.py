@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import xarray as xr
 from scipy.optimize import brentq
-from statsmodels.stats.power import TTestPower
+from scipy.stats import nct
 
 from ...core.errors import ProbestatsError, check_choice, warn
 from ...core.methods import MULTICLASS, target_kind
@@ -137,7 +137,7 @@ def _power(effect_size: float, n: float, level: float) -> float:
     # Far out, the noncentral t gives NaN for what is a certainty.
     if effect_size * np.sqrt(n) > 8 + t_quantile(level, n - 1):
         return 1.0
-    return float(TTestPower().power(effect_size, n, (1 - level) / 2, alternative="larger"))
+    return float(nct.sf(t_quantile(level, n - 1), n - 1, effect_size * np.sqrt(n)))
 
 
 def _smallest(surplus: Callable[[float, np.ndarray], float], cells: np.ndarray) -> np.ndarray:

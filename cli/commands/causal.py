@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
@@ -26,21 +25,6 @@ def _heads(spelled: str) -> list[tuple[int, int]]:
     if not all(pairs):
         raise BadParameter(f"{spelled!r} is not a list of LAYER.HEAD, such as 11.7,12.4.")
     return [(int(pair[1]), int(pair[2])) for pair in pairs if pair]
-
-
-def _by_name(directions: list[str]) -> dict[str, str]:
-    """Read NAME=PATH; a path alone is named after its file."""
-    paths = {}
-    for entry in directions:
-        name, path = Path(entry).stem, entry
-        if "=" in entry and not Path(entry).exists():
-            name, path = entry.split("=", 1)
-        if name in paths:
-            raise BadParameter(
-                f"Two directions are named {name!r}. Write NAME=PATH.", param_hint="--direction"
-            )
-        paths[name] = path
-    return paths
 
 
 @dataclass
@@ -108,15 +92,7 @@ def intervene(
     sources: o.Sources,
     output: o.NewStore,
     *,
-    direction: Annotated[
-        list[str] | None,
-        Option(
-            "--direction",
-            "--directions",
-            help="A saved probe or a safetensors file, or NAME=PATH. Repeatable.",
-            metavar="PATH",
-        ),
-    ] = None,
+    direction: o.Directions = None,
     steering: Steering,
     prompt: TrueFalsePrompt,
     files: StatementFiles,
@@ -127,7 +103,7 @@ def intervene(
     The same command resumes an interrupted run. Without --direction, only the unsteered answers
     are saved. Test the outcomes with 'probestats effects'.
     """
-    directions = _by_name(direction) if direction else None
+    directions = o.directions_by_name(direction) if direction else None
     table = probestats.statements.load(sources, **files)
     probestats.activations.intervene(
         model, table, output, directions=directions, **steering, **prompt, **prompting

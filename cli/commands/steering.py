@@ -15,7 +15,6 @@ from .. import options as o
 from ..bundles import Prompting
 from ..family import Bundle, Family
 from ..output import check_file, emit, emit_table, note
-from .causal import _by_name
 
 family = Family("Steering: does the direction change what the model says?")
 
@@ -118,15 +117,7 @@ def steer(
     sources: Annotated[list[str], Argument(help="Files of prompts or chats.", metavar="FILE...")],
     output: o.NewStore,
     *,
-    direction: Annotated[
-        list[str] | None,
-        Option(
-            "--direction",
-            "--directions",
-            help="A saved probe or a safetensors file, or NAME=PATH. Repeatable.",
-            metavar="PATH",
-        ),
-    ] = None,
+    direction: o.Directions = None,
     pairs: Annotated[
         Any,
         o.parsed(
@@ -152,7 +143,7 @@ def steer(
     table = load_prompts(sources, **files)
     if isinstance(pairs, str):
         pairs = load_prompts(pairs, **files.keywords() | {"group": None})
-    directions = _by_name(direction) if direction else None
+    directions = o.directions_by_name(direction) if direction else None
     options = {**vectors, **measures, **judging, **prompting}
     steered = run(model, table, output, directions=directions, pairs=pairs, **options)
     if (name := judging.judge_as.strip().lower()) in steered:

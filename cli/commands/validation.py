@@ -124,6 +124,7 @@ def audit(
     )
     if format == "markdown":
         options |= {"target": target != "label" and target, "group": group != "group" and group}
+        options |= {"kind": kind}
         words = ["probestats", "audit", "--format", "markdown"]
         for name, value in (options | {"seed": rng}).items():
             parts = value if isinstance(value, list) else [value]

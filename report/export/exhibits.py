@@ -12,6 +12,7 @@ from ..display_names import level
 from ..figures.pictures import Picture
 from ..sections.build import Section
 from ..sections.context import Context
+from ..sections.wording import series
 from . import fitted_latex
 from .grid import Grid
 from .short_table import ON_A_PAGE, short_table
@@ -45,10 +46,8 @@ class Exhibits:
         """Name the sections' figures and tables by their analysis, and results by their keys."""
         pictures, overviews = {}, {}
         for section in sections:
-            name, brackets = (
-                section.record.name,
-                f"In brackets: {level(section.results[0])} intervals.",
-            )
+            levels = series(dict.fromkeys(map(level, section.results)), "or")
+            name, brackets = section.record.name, f"In brackets: {levels} intervals."
             for number, picture in enumerate(section.pictures, start=1):
                 pictures[f"{name} {number}"] = picture
             own: list[tuple[str, object, Grid]] = [

@@ -47,6 +47,8 @@ def short_table(result: xr.Dataset, context: Context, size: tuple[int, int]) -> 
                 chosen = _thinned(chosen, dim, most, focus)
                 notes.append(f"This shows {most} of the {count} values of {name_of(dim)}.")
     grid = grid_of(chosen, columns)
+    if free == ["metric"] and chosen.sizes["metric"] > size[1]:
+        grid = Grid.of([["metric", "estimate"], *zip(*grid.rows, strict=True)], 1, grid.note)
     notes += ["The intervals hold for all layers at once."] * has_bands
     return grid._replace(note=" ".join([grid.note, *notes]))
 

@@ -10,8 +10,8 @@ from ...core.errors import ProbestatsError, check_choice
 from ...core.text import markdown
 from ..cells import Cell, cells_of, choose, label_of, sample_note, varying
 from ..display_names import name_of
-from ..sections.selection import grouped
 from ..sections.wording import series
+from ..selection import grouped
 from . import fitted_latex
 from .grid import Grid
 

@@ -8,51 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from ...core.cells import defuse_formula, is_missing
 from ...core.errors import check_choice
-from ...core.summary import summary
 from ...core.text import markdown
 from ...core.text.messages import inert
-from ..display_names import level
-from ..sections.registry import record_of
 from . import latex
 
 FORMATS = ("table", "csv", "json", "latex", "markdown")
-_SHOWN = ("estimate", "ci_low", "ci_high", "pvalue", "pvalue_adjusted")
-
-
-def long_table(result: xr.Dataset) -> pd.DataFrame:
-    """Return the columns of a summary that people read; the CSV has them all."""
-    frame = summary(record_of(result).printed(result)[0])
-    names = (*_SHOWN, *record_of(result).columns)
-    shown = [name for name in names if name in frame and frame[name].notna().any()]
-    run = frame[["estimate", "ci_low"]].notna().any(axis="columns")
-    return frame.loc[run, [*result["estimate"].dims, *shown]]
-
-
-def reading_notes(result: xr.Dataset) -> list[str]:
-    """Say what each metric estimates, how it is bounded and what is tested."""
-    result, further = record_of(result).printed(result)
-    words: dict[tuple[str, ...], list[str]] = {}
-    for metric, *key in zip(
-        *(np.atleast_1d(result[n]) for n in ("metric", "estimand", "interval", "null")), strict=True
-    ):
-        words.setdefault(tuple(key), []).append(metric)
-    counts = np.setdiff1d(result["n_groups"], [0]).tolist() or [0]
-    groups = f"{counts[0]}" if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
-    suggested = result.attrs.get("suggested_layers")
-    return [
-        *([] if suggested is None else [f"Suggested layers: {suggested or 'none'}."]),
-        f"{level(result)} intervals over {groups} groups (unit: {result['unit'].item()}).",
-        *(
-            f"{', '.join(metrics)}: {estimand}. Interval: {interval}."
-            + f" Null: {null}." * bool(null)
-            for (estimand, interval, null), metrics in words.items()
-        ),
-        *further,
-    ]
 
 
 def render(frame: pd.DataFrame, format: str) -> str:

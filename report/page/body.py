@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 
 from ...core.text.messages import inert
 from ..display_names import level
-from ..export import tables
 from ..export.exhibits import Exhibits
+from ..export.long_table import reading_notes
 from ..figures.rendering import Rendered
 from ..sections.answer import NOT_TESTED, Answer
 from ..sections.context import Context
@@ -100,7 +100,7 @@ class Body:
         """Return what a result says of its own estimands, intervals, tests and parameters."""
         parameters = result.attrs.get("parameters", {})
         given = ", ".join(f"{key}={value}" for key, value in parameters.items())
-        return [*tables.reading_notes(result), *[f"Parameters: {given}."] * bool(given)]
+        return [*reading_notes(result), *[f"Parameters: {given}."] * bool(given)]
 
     def _texts(self, block: Block) -> Iterator[str]:
         yield from self.notes(block)

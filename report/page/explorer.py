@@ -18,7 +18,7 @@ from ..figures.geometry.aligned_signs import with_aligned_signs
 from ..figures.style import COLOURS, GREY, label_key
 from ..sections.context import Context
 from ..sections.geometry.pca import basis_of, colour_column, shown_layer
-from ..sections.selection import with_dims
+from ..selection import with_dims
 from .statement_table import SHORTEST, Texts
 
 #: Points on one basis, beyond which a browser redraws too slowly for a slider.

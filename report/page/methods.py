@@ -15,8 +15,8 @@ from ...core.text.messages import inert, spell_layers
 from ..display_names import level, method_of, names_of
 from ..export import latex
 from ..sections.registry import record_of
-from ..sections.selection import grouped
 from ..sections.wording import series
+from ..selection import grouped
 from .references import cited_in
 
 _TOKENS = {

@@ -111,6 +111,7 @@ class StatementTable:
             "kind": probe.kind,
             "classes": classes,
             "total": len(probe.rows),
+            "labelled": int(probe.rows["error"].notna().sum()),
             "wrong": int(
                 (
                     probe.rows["error"].notna() & (probe.rows["actual"] != probe.rows["predicted"])

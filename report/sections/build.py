@@ -8,13 +8,13 @@ import xarray as xr
 
 from ..export.grid import Grid
 from ..figures.pictures import Picture
+from ..selection import grouped
 from .answer import Answer
 from .context import Context
 from .probes.scored import Scored
 from .probes.transcripts import Listing
 from .record import Part, Record, T
 from .registry import record_of
-from .selection import grouped
 
 
 @dataclass(frozen=True)

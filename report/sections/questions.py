@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..figures.pictures import Picture
+from ..selection import grouped
 from .answer import CAUSAL, COMPARISON, CONFOUND, NEGATION, READABLE, TRANSFER, Answer
 from .build import Section
-from .selection import grouped
 
 #: After a probe, a reviewer asks these in this order. If nothing answers one, the page says so.
 _UNTESTED = {

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...core.cells import as_text, is_blank, truth_value
 from ...core.errors import ProbestatsError
-from ...core.table import Columns, Locate
+from ...core.table import Columns, Locate, free_name
 from ...core.text.messages import excerpt
 from .layouts import column_key, spelled_list
 
@@ -172,7 +172,9 @@ def in_our_columns(benchmark: Benchmark, columns: Columns, locate: Locate) -> Co
     if "group" in columns:
         made.pop("group", None)
     others = {name: cells for name, cells in columns.items() if name not in used}
-    return made | {f"{n}_original" if n in made else n: cells for n, cells in others.items()}
+    return made | {
+        free_name(n, {*made, *others}) if n in made else n: cells for n, cells in others.items()
+    }
 
 
 def _move_right_options(rows: list[Row]) -> None:

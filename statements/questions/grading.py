@@ -38,9 +38,13 @@ _VULGAR = re.compile("[¼-¾⅐-⅞]")
 _ARTICLE = re.compile(r"^(?:the|an|a(?= [^\W\d_]{2})) (?=\w)")
 _BEFORE_RESULT = re.compile(r"=|####|\b(?:is|equals)\b")
 _AFTER_RESULT = re.compile(r"\b(?:which is|is (?:the|my|our|your|correct|right))\b\D{0,200}$")
+_SIGN_IN_WORDS = re.compile(r"\b(?:negative|minus) +(?=\.?\d)", re.IGNORECASE)
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 #: What makes a number other than the result. The square of a unit of length does not.
-_QUALIFIED = re.compile(r"sqrt|[√π]|\bpi\b|(?<!m)(?<!ft)(?<!in)\^|\bnot\b|n't\b")
+_QUALIFIED = re.compile(
+    r"sqrt|[√π]|\bpi\b|(?<!m)(?<!ft)(?<!in)\^|\bnot\b|n't\b"
+    r"|\b(?:less|more|fewer|greater) than\b|\d[kK]\b"
+)
 # Typographic dashes and slashes, and the full-width forms of ASCII.
 _WIDE = {
     **dict.fromkeys((0x2212, *range(0x2010, 0x2015)), ord("-")),
@@ -79,6 +83,7 @@ def as_number(text: str) -> Fraction | None:
 def stated_number(answer: str) -> Fraction | None:
     """Return the one number in a box, or after the last "=" or "is". A sum left undone has none."""
     result = _BEFORE_RESULT.split(_AFTER_RESULT.sub("", _plain(last_boxed(answer) or answer)))[-1]
+    result = _SIGN_IN_WORDS.sub("-", result)
     numbers = list(_NUMBER.finditer(re.sub(r"\^[23]\b", "", result)))
     if len(numbers) != 1 or _QUALIFIED.search(result):
         return None

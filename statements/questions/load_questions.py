@@ -9,7 +9,15 @@ import pandas as pd
 
 from ...core.cells import as_text, is_blank, plain_column
 from ...core.errors import ProbestatsError, check_choice, warn
-from ...core.table import Columns, Locate, check_unicode, find_column, header_key, texts_or_defaults
+from ...core.table import (
+    Columns,
+    Locate,
+    check_unicode,
+    find_column,
+    free_name,
+    header_key,
+    texts_or_defaults,
+)
 from ...core.text.messages import excerpt, listing
 from ..builtin.builtin_names import builtin_files
 from ..readers.grids import Header
@@ -58,9 +66,9 @@ def load_questions(
     Parameters
     ----------
     sources
-        The built-in "capitals", "symbols" and "arithmetic", DataFrames, or CSV, TSV, JSON, JSON
-        Lines, Parquet, Arrow or Excel files, which may be gzipped. Pass one, a list, or a
-        dictionary whose keys name the data sets.
+        The built-in "capitals", "symbols", "arithmetic", "countries" and "calculations";
+        DataFrames; or CSV, TSV, JSON, JSON Lines, Parquet, Arrow or Excel files, which may be
+        gzipped. Pass one, a list, or a dictionary whose keys name the data sets.
     text
         The column of your files that holds the questions, if it has none of the usual names,
         such as ``question`` and ``prompt``.
@@ -173,7 +181,9 @@ def _read(origin: Origin, settings: _Settings) -> pd.DataFrame:
         _check_row({name: values[row] for name, values in table.items()}, locate(row))
     _warn_of_one_letter(table, source)
     others = {
-        f"{name}_original" if name in COLUMNS else name: typed_column(tidied, name, values)
+        free_name(name, {*COLUMNS, *columns}) if name in COLUMNS else name: typed_column(
+            tidied, name, values
+        )
         for name, values in columns.items()
     }
     ordered = {name: table[name] for name in COLUMNS}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -24,11 +25,10 @@ from ...core.text.label_names import LABEL_COLUMN
 from ...core.text.messages import excerpt, listing
 from ..builtin.builtin_names import builtin_files
 from .grids import Cells, Header
+from .label_checks import Labels, check_labels
 from .sources import Origin, Sources, file_parameters, read_sources
 from .tidying import tidy
 from .twins import pair_rows, twins_by_name, warn_of_unpaired
-
-__all__ = ["Sources", "load"]
 
 
 @dataclass(frozen=True)
@@ -140,10 +140,16 @@ def load(
     units, third = _listed(group), _listed(unlabelled)
     settings = _Settings(text, response, label, positive, third, keep_spaces, encoding, sheet)
 
+    labels: dict[str, Labels] = {}
+
     def read(origin: Origin) -> pd.DataFrame:
-        return _read(origin, units, _Settings() if origin.is_builtin else settings)
+        part, cells = _read(origin, units, _Settings() if origin.is_builtin else settings)
+        if not origin.is_builtin:
+            labels[origin.description] = Labels(cells, bool(label) and TARGET_COLUMN in part)
+        return part
 
     parts = read_sources(sources, builtin_files(".csv"), read)
+    check_labels(labels, positive, third)
     table = concat_tables([part for _, part in parts])
     ungrouped = [origin.description for origin, part in parts if not _has_columns(part, units)]
     if len(ungrouped) == len(parts):
@@ -172,7 +178,8 @@ def _listed(names: str | Sequence[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def _read(origin: Origin, units: list[str], settings: _Settings) -> pd.DataFrame:
+def _read(origin: Origin, units: list[str], settings: _Settings) -> tuple[pd.DataFrame, list[Any]]:
+    """Return a source's table, and its labels as they were written."""
     given = settings.text or settings.response
     header = Header((header_key(given),) if given else (*TEXT_HEADERS, *CHAT_HEADERS), "text")
     raw = origin.cells(header, settings.encoding, settings.sheet)
@@ -207,15 +214,19 @@ def _read(origin: Origin, units: list[str], settings: _Settings) -> pd.DataFrame
     if not origin.is_builtin and origin.dataset in builtin_files(".csv"):
         # Otherwise a report would go by the name, and say that this label is truth.
         table = table if LABEL_COLUMN in table else table.assign(**{LABEL_COLUMN: "label"})
-    return table
+    return table, _label_cells(cells, settings)
+
+
+def _label_cells(cells: Cells, settings: _Settings) -> list[Any]:
+    wanted = header_key(settings.label or "label")
+    return next((list(v) for name, v in cells.frame.items() if header_key(name) == wanted), [])
 
 
 def _labels_are_many(cells: Cells, settings: _Settings) -> bool:
     """Say whether the labels are classes or numbers, which are typed as any other column is."""
     if settings.label is None or settings.positive is not None or settings.unlabelled:
         return False
-    named = (v for name, v in cells.frame.items() if header_key(name) == header_key(settings.label))
-    return has_many_values(next(named, ()))
+    return has_many_values(_label_cells(cells, settings))
 
 
 def _text_columns(cells: Cells, settings: _Settings) -> list[str]:

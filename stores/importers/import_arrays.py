@@ -160,9 +160,12 @@ def stack_of(
             )
     numbers = {name: int(match[2]) for name, match in matches.items() if match}
     names = sorted(chosen, key=lambda name: numbers.get(name, 0))
+    listed = _vector(tensors, ("layers", "layer"))
+    # A lone array's name may have a number that is no layer's, as "gpt2" has.
+    goes_by_name = numbers and (len(chosen) > 1 or listed is None or len(listed) != 1)
     return Stack(
         (size, len(names), first.shape[1]),
-        sorted(numbers.values()) or _vector(tensors, ("layers", "layer")),
+        sorted(numbers.values()) if goes_by_name else listed,
         lambda span, position: load(names[position])[span],
     )
 

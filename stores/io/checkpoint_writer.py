@@ -13,18 +13,14 @@ import xarray as xr
 
 from ...core.computation import COMPUTATION, differences
 from ...core.errors import StoreError
-from ...core.schema import kind_of, short_hash
+from ...core.schema import SHOT_REPLIES, kind_of
 from ..backends import local
 from .background import Submit, writing_behind
 from .open_store import read_store
 from .save import write_store
 
 _SECONDS_BETWEEN_SAVES = 20.0
-
-
-def job_fingerprint(*parts: object) -> str:
-    """Hash all that decides a run's numbers."""
-    return short_hash(parts)
+_RECORDED_IF_GIVEN = ("verdicts", "reasoning", "samples_from", "few_shot", "max_thinking")
 
 
 class OutcomeWriter:
@@ -90,8 +86,9 @@ def check_same_job(path: Path, stored: Mapping[Any, Any], planned: Mapping[Any, 
     computed = differences(stored, planned) if COMPUTATION in stored else []
     if stored.get("job") == planned["job"] and not computed:
         return
-    differing = [key for key, value in planned.items() if stored.get(key) != value]
-    named = [key for key in differing if key not in ("job", "versions", COMPUTATION)]
+    keys = dict.fromkeys([*planned, *_RECORDED_IF_GIVEN])
+    differing = [key for key in keys if stored.get(key) != planned.get(key)]
+    named = [key for key in differing if key not in ("job", "versions", COMPUTATION, SHOT_REPLIES)]
     cause = ", ".join(named or computed) or "the statements, questions, directions or tokenizer"
     raise StoreError(
         f"{path} holds another run (it differs in: {cause}). Write to a new store, or replace "

@@ -86,10 +86,6 @@ class StoreWriter:
             return np.arange(len(self.table) + 1)
         return offsets(self.table[N_TOKENS])
 
-    def pending(self) -> Iterator[slice]:
-        """Yield the rows still to write, cut at chunk boundaries."""
-        return chunk_spans(self.committed, len(self.table))
-
     def append(self, activations: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
         """Commit the next rows, with their values of the columns that the model computes."""
         starts = self.starts

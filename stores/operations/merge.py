@@ -19,6 +19,7 @@ from ...core.schema import (
     FLOAT16_LAYERS,
     IDENTITY,
     SHARD,
+    SHOT_REPLIES,
     Kind,
     kind_of,
     short_hash,
@@ -135,7 +136,15 @@ def _check_alike(first_name: str, first: xr.Dataset, name: str, part: xr.Dataset
     def settings(store: xr.Dataset) -> dict[str, Any]:
         # Without a hash of the weights, the model's name has to do.
         named = () if store.attrs.get("weights_fingerprint") else ("model",)
-        keys = (*IDENTITY, "logprob", FLOAT16_LAYERS, *named)
+        keys = (
+            *IDENTITY,
+            "logprob",
+            FLOAT16_LAYERS,
+            "verdicts",
+            "reasoning",
+            "samples_from",
+            *named,
+        )
         return {
             **{key: store.attrs.get(key) or None for key in keys if key != "data_fingerprint"},
             "kind": str(kind_of(store)),
@@ -183,6 +192,8 @@ def _attributes(parts: Sequence[xr.Dataset]) -> dict[str, Any]:
         key: value for key, value in parts[0].attrs.items() if key not in (SHARD, COMPUTATION)
     }
     attributes |= joint_record([part.attrs for part in parts])
+    for key in filter(attributes.__contains__, ("shots", SHOT_REPLIES)):
+        attributes[key] = {name: own for p in parts for name, own in p.attrs.get(key, {}).items()}
     if "data_fingerprint" in attributes:
         fingerprints = [part.attrs.get("data_fingerprint") for part in parts]
         attributes["data_fingerprint"] = short_hash(fingerprints)

@@ -20,11 +20,11 @@ from ... import analysis, statements, stores
 from ...core.errors import ProbestatsError, StoreError, check_choice, warn
 from ...core.files import write_file
 from ...core.methods import METHODS
+from ...core.schema import job_fingerprint
 from ...core.text.label_names import LABEL_AS_GIVEN, LABEL_COLUMN
 from ...core.text.messages import excerpt
 from ...report.export.tables import render
 from ...statements.readers.subsets import first_groups
-from ...stores.io.checkpoint_writer import job_fingerprint
 from .read_files import contents, listing_of
 from .step_kinds import Intervene
 from .study_file import STATEMENTS, Step, Study

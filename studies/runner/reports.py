@@ -11,12 +11,11 @@ import xarray as xr
 
 from ... import analysis
 from ...core.computation import differences
-from ...core.errors import ProbestatsError
+from ...core.errors import ProbestatsError, warn
 from ...core.files import write_file
-from ...core.schema import table_of
+from ...core.schema import job_fingerprint, table_of
 from ...report.export.folder import listed
 from ...stores import open_store
-from ...stores.io.checkpoint_writer import job_fingerprint
 from ..suite.analyze import analyze
 from ..suite.report_folder import write_folder
 from .study_file import STATEMENTS, Study
@@ -26,6 +25,7 @@ _STAMP = "analysis.txt"
 #: The results that are compared between models, and the analysis that compares them.
 _COMPARED: dict[str, Callable[..., xr.Dataset]] = {
     "probe_mass_mean_*": analysis.compare,
+    "probe_ridge_*": analysis.compare,
     "p_ik_*": analysis.self_knowledge,
 }
 #: How the names of the results begin that the comparison shows for each model.
@@ -94,6 +94,8 @@ def compare_models(study: Study) -> Path | None:
                 except ProbestatsError as error:
                     skipped.append(f"Skipped {name}: {error}")
     if not results:
+        for reason in skipped:
+            warn(reason)
         return None
     beside = {
         name: result for model in study.models for name, result in _main_results(study, model)

@@ -25,7 +25,7 @@ from ...analysis.engine.options import (
 from ...analysis.engine.parallel import check_memory
 from ...analysis.engine.read_target import target_name
 from ...analysis.engine.select import select
-from ...analysis.inputs.outcomes import opened
+from ...analysis.inputs.sources import opened
 from ...analysis.probes.tokens.token_scores import POOL_FIRST
 from ...core.errors import ProbestatsError, StoreError, warn
 from ...core.files import PathLike, resolve
@@ -217,7 +217,10 @@ def _plan(
     units = {name: common[name] for name in ("groups", "confidence_level")}
     sources: dict[str, Any] = {}
     if main is None and chosen._replace(n_resamples=None) != Choice():
-        warn("target, full, datasets and layers are for a store of statements, and none is given.")
+        warn(
+            "Options such as target, full, datasets and layers are for a store of statements, "
+            "and none is given."
+        )
     if holds_answers(main):
         sources["answers"] = chosen_answers(main, chosen, common)
     sources |= {name: opened(path) for name, path in _named(outcomes).items()}

@@ -20,8 +20,10 @@ from ...analysis.monitoring.monitor import check_rates, class_to_catch
 from ...analysis.probes.on_heads import has_heads
 from ...analysis.probes.tokens.token_scores import pooling_rule
 from ...core.errors import ProbestatsError
+from ...core.methods import require_binary
 from ...stores import load_directions
-from ...stores.io.directions import Directions, check_origin
+from ...stores.io.directions import Directions
+from ...stores.operations.origin import check_origin
 from .activation_steps import Choice, Steps
 
 
@@ -115,6 +117,7 @@ def _held_out(
     training = first & ~is_control
     seen = sample.units.row_weights(sample.units.sums(training)[None] == 0)[0] == 0
     probe = fitting(store.isel(statement=rows[training]), n_resamples=0, baselines=False)
+    require_binary(probe.attrs, "A monitor")
     best = probe["estimate"].sel(metric="auroc")
     place = {str(dim): [best[dim][at].item()] for dim, at in best.argmax(...).items()}
     kept = rows[second | (is_control & ~seen)]

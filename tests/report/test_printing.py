@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from analysis_cases import ANALYSES
+from analysis_cases import ANALYSES, forecasts
 from claims import ESTIMATE, X, answers, planted
 
 from probestats import analysis, stores
@@ -29,6 +29,12 @@ def test_a_result_prints_its_answer_and_then_a_short_table(name, topics):
     assert said.splitlines() == [answer.sentence for answer in answers(result)]
     assert 2 < len(table.splitlines()) <= 14
     assert max(map(len, table.splitlines()[:-1])) <= 110
+
+
+def test_many_metrics_of_one_cell_are_printed_one_to_a_line():
+    table = str(analysis.calibration(forecasts(200))).split("\n\n")[1].splitlines()[:-1]
+    assert [line.split()[0] for line in table[:3]] == ["metric", "accuracy", "ECE"]
+    assert max(map(len, table)) < 50
 
 
 def test_the_short_table_keeps_the_cell_that_the_answer_quotes(probe):

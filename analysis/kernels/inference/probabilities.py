@@ -66,10 +66,10 @@ def with_resolution(difference: Mean, rows: np.ndarray, units: Units, scale: flo
     return replace(difference, other_variance=difference.other_variance + (resolution / 2) ** 2)
 
 
-def mean_difference(differences: np.ndarray, units: Units, scale: float = 1) -> Mean:
+def mean_difference(differences: np.ndarray, units: Units) -> Mean:
     """Average the rows' paired differences, `with_resolution`, passing over NaN."""
     rows = ~np.isnan(differences)
-    return with_resolution(Mean.of(differences, rows, units), rows, units, scale)
+    return with_resolution(Mean.of(differences, rows, units), rows, units)
 
 
 def brier_split(

@@ -15,6 +15,7 @@ from functools import lru_cache
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
+from ..slices import cuts
 from .units import Units
 
 N_FOLDS = 5
@@ -90,16 +91,12 @@ def can_fit(masks: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def batches(n_draws: int, n_rows: int) -> Iterator[slice]:
     """Cut draws into batches of bounded memory, each worth a pass over a layer."""
-    return _slices(n_draws, max(_LEAST_BATCH, _BATCH_CELLS // n_rows))
+    return iter(cuts(n_draws, max(_LEAST_BATCH, _BATCH_CELLS // n_rows)))
 
 
 def morsels(n_draws: int, n_rows: int) -> Iterator[slice]:
     """Cut draws into pieces that stay in the processor's cache through many small steps."""
-    return _slices(n_draws, max(1, _MORSEL_CELLS // n_rows))
-
-
-def _slices(length: int, size: int) -> Iterator[slice]:
-    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+    return iter(cuts(n_draws, max(1, _MORSEL_CELLS // n_rows)))
 
 
 def cross_validation(units: Units, strata: np.ndarray, rng: np.random.Generator) -> Splits:

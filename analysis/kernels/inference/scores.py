@@ -211,10 +211,6 @@ class Scorer:
         """Return the (metric, draw) values of (draw, row) labels and predictions."""
         return many_scores(labels, scores)
 
-    def on(self, rows: np.ndarray) -> Scorer:
-        """Return the scorer of a mask of rows."""
-        return Scorer(self.y[rows], self.units.subset(rows))
-
     def contrasted(self, scores: np.ndarray) -> np.ndarray:
         """Return each row's part in the `gap` of (..., row) predictions."""
         return np.asarray(scores * np.where(self.y, 2, -2) * self.weights)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .. import slices
 from .out_of_core import Strips
 
 
@@ -31,8 +32,7 @@ class RowHolder:
     @property
     def cuts(self) -> list[slice]:
         """The runs of rows that are read together."""
-        starts = range(0, self.n_rows, self.step)
-        return [slice(start, min(start + self.step, self.n_rows)) for start in starts]
+        return slices.cuts(self.n_rows, self.step)
 
 
 def side_by_side(held: Sequence[Strips]) -> Iterator[tuple[slice, np.ndarray]]:

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .. import slices
+
 #: Arrays are cut up too, which keeps temporary copies small.
 _STRIP_CELLS, _LEAST_WIDTH = 2**21, 256
 
@@ -33,7 +35,7 @@ class Strips:
         cls, blocks: Iterable[np.ndarray], shape: tuple[int, int], width: int, dtype: DTypeLike
     ) -> Strips:
         """Turn successive blocks of rows into strips of ``width`` features, in a temporary file."""
-        cuts, file, row = _cuts(shape[1], width), _File(shape[0], dtype), 0
+        cuts, file, row = slices.cuts(shape[1], width), _File(shape[0], dtype), 0
         for block in blocks:
             for columns in cuts:
                 file.write(columns, block[:, columns], row)
@@ -64,7 +66,7 @@ def strips(x: Matrix) -> Iterator[tuple[slice, np.ndarray]]:
     if isinstance(x, Strips):
         return ((columns, x.read(columns)) for columns in x.cuts)
     width = max(_LEAST_WIDTH, _STRIP_CELLS // max(len(x), 1))
-    return ((columns, x[:, columns]) for columns in _cuts(x.shape[1], width))
+    return ((columns, x[:, columns]) for columns in slices.cuts(x.shape[1], width))
 
 
 def per_feature(x: Matrix, function: Callable[[np.ndarray], Any]) -> np.ndarray:
@@ -100,18 +102,12 @@ def centred(x: Matrix, dtype: DTypeLike, rows: np.ndarray | None = None) -> Matr
 
 def as_index(mask: np.ndarray) -> slice | np.ndarray:
     """Return the rows of a mask; as a slice, which copies nothing, if they lie together."""
-    rows = np.flatnonzero(mask)
-    together = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
-    return slice(rows[0], rows[-1] + 1) if together else rows
+    return slices.run_or_rows(np.flatnonzero(mask))
 
 
 def take_rows(x: Matrix, mask: np.ndarray) -> Matrix:
     """Return the rows of a mask, to be read only."""
     return x[as_index(mask)]
-
-
-def _cuts(n_features: int, width: int) -> list[slice]:
-    return [slice(start, min(start + width, n_features)) for start in range(0, n_features, width)]
 
 
 class _File:

@@ -67,10 +67,6 @@ class ClassScorer(Scorer):
             named[name] = ClassScore(**vars(own))
         return named
 
-    def on(self, rows: np.ndarray) -> Scorer:
-        """Return the scorer of a mask of rows."""
-        return ClassScorer(self.y[rows], self.units.subset(rows), self._n_classes)
-
     def many(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Return (metric, draw) values; ``scores`` may also be the (draw, row) classes named."""
         correct = (scores.argmax(axis=2) if scores.ndim == 3 else scores) == labels

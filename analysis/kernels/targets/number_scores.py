@@ -136,10 +136,6 @@ class NumberScorer(Scorer):
             return self._out_of_fold(scores, splits)
         return {"r2": self._r_squared(scores), "spearman": self._spearman(scores)}
 
-    def on(self, rows: np.ndarray) -> Scorer:
-        """Return the scorer of a mask of rows."""
-        return NumberScorer(self.y[rows], self.units.subset(rows))
-
     def many(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Return the (metric, draw) values of (draw, row) targets and predictions."""
         values = np.empty((2, len(labels)))

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ....core.result import check_result
-from ...sections.selection import passes
+from ...selection import passes
 from .. import mpl
 from ..style import axes, documented, pick, plain
 

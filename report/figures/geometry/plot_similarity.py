@@ -8,7 +8,7 @@ import xarray as xr
 from ....core.result import check_result
 from ...display_names import name_of
 from ...number import Number
-from ...sections.selection import with_dims
+from ...selection import with_dims
 from .. import mpl
 from ..style import axes, documented, pick, plain
 

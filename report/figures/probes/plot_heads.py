@@ -8,7 +8,7 @@ import xarray as xr
 from ....core.errors import ProbestatsError
 from ....core.result import check_result
 from ...display_names import chance, lead_metric, name_of, shown_metric
-from ...sections.selection import passes
+from ...selection import passes
 from .. import mpl
 from ..style import axes, documented, pick
 

@@ -53,7 +53,8 @@ def plot_transfer(
     """
     from matplotlib.colors import TwoSlopeNorm
 
-    layer = middle_layer(check_result(result, "transfer")) if layer is None else layer
+    check_result(result, "transfer")
+    layer = middle_layer(result) if layer is None else layer
     metric = shown_metric(result, metric)
     cells = pick(result, layer=layer, metric=metric)
     scores, null = cells[_SHOWN].reset_coords(drop=True), float(np.mean(chance(cells)))

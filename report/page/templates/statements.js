@@ -107,16 +107,16 @@ function startStatements({ probes, texts }, show) {
   }
 
   function key() {
-    const { name, kind, classes, datasets, wrong, total } = probe();
+    const { name, kind, classes, datasets, wrong, labelled } = probe();
     const places = [...new Set(datasets.map(([, place]) => place))].join(" or ");
     const reading = {
       binary: `A score above 0 predicts ${classes?.[1]}, and one below 0 ${classes?.[0]}.`,
       multiclass: "The score is the lead of the predicted class over the next.",
       continuous: "The error is the distance between the prediction and the actual value.",
     }[kind];
-    const errors = ` The error is how far a score lies on the wrong side, in standard deviations. Wrong: ${wrong} of ${total}.`;
+    const errors = ` The error is how far a score lies on the wrong side, in standard deviations. Wrong: ${wrong} of ${labelled} with a label.`;
     const unit = places.includes(".") ? "head" : "layer";
-    return `How the ${name} scores each statement at ${unit} ${places}, the worst errors first. ${reading}${classes ? errors : ""}`;
+    return `How the ${name} scores each statement at ${unit} ${places}, the worst errors first. ${reading}${classes && labelled ? errors : ""}`;
   }
 
   function chooseProbe() {

@@ -5,7 +5,7 @@ import xarray as xr
 
 from ....core.text.messages import excerpt
 from ...number import Number
-from ..selection import passes
+from ...selection import passes
 from ..wording import MOST_LISTED
 
 PREFIX = "shift_minus_"

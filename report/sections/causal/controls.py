@@ -4,8 +4,8 @@ import xarray as xr
 
 from ....core.methods import METHODS
 from ...number import Number
+from ...selection import passes
 from ..answer import NO, NOT_SHOWN, PARTLY, UNCLEAR, UNDECIDED, YES, Row, Tone, Verdict, having
-from ..selection import passes
 from ..wording import pvalue
 
 SPECIFIC = Verdict("beats the controls", Tone.GOOD)
@@ -53,9 +53,14 @@ def steering_along(row: Row, result: xr.Dataset) -> str:
     return f"Steering{where} along {along}"
 
 
+def rank(verdict: Verdict) -> tuple[Tone, bool]:
+    """Order verdicts from the best. Among equals, one that had controls says more."""
+    return verdict.tone, verdict == UNCONTROLLED
+
+
 def strongest(rows: list[Row]) -> Row:
     """Return the row with the best verdict, and among equals with the largest sure shift."""
-    return min(rows, key=lambda row: (row.verdict.tone, -max(row.number.low, -row.number.high)))
+    return min(rows, key=lambda row: (rank(row.verdict), -max(row.number.low, -row.number.high)))
 
 
 def is_causal(rows: list[Row]) -> Verdict:

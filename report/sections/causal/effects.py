@@ -12,10 +12,10 @@ from ...figures.causal.plot_dose_response import plot_dose_response
 from ...figures.causal.plot_effects import plot_effects
 from ...figures.pictures import Picture, picture
 from ...number import Number
+from ...selection import passes
 from ..answer import CAUSAL, NOT_SHOWN, UNCLEAR, UNDECIDED, Answer, Row
 from ..context import Context
 from ..record import Record, each
-from ..selection import passes
 from ..wording import evidence, pvalue
 from .comparisons import beaten, with_few_pairs
 from .controls import (

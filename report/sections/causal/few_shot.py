@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import xarray as xr
 
 from ...number import Number
+from ...selection import with_dims
 from ..answer import UNDECIDED, Answer, Row, Tone, Verdict, overall
 from ..context import Context
 from ..record import Record, each
-from ..selection import with_dims
 from ..wording import evidence
 
 _ABLE = Verdict("above chance", Tone.GOOD)

@@ -10,10 +10,10 @@ from ...display_names import subject
 from ...figures.causal.plot_patching import plot_patching
 from ...figures.pictures import Picture, picture
 from ...number import Number
+from ...selection import passes
 from ..answer import NOT_SHOWN, Answer, Curve, Curves, Row, Tone, Verdict
 from ..context import Context
 from ..record import Record, each
-from ..selection import passes
 from ..wording import evidence, spans
 
 _FOUND = Verdict("Found", Tone.GOOD)

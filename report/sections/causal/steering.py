@@ -15,10 +15,10 @@ from ...figures.causal.plot_side_effects import SIDE_EFFECTS, plot_side_effects
 from ...figures.pictures import Picture, picture, small_multiples
 from ...figures.style import plain
 from ...number import Number
+from ...selection import passes
 from ..answer import CAUSAL, UNDECIDED, Answer, Curve, Curves, Row, having
 from ..context import Context
 from ..record import Record, each
-from ..selection import passes
 from ..wording import evidence, pvalue, series
 from .comparisons import beaten, with_few_pairs
 from .controls import (
@@ -30,6 +30,7 @@ from .controls import (
     edited,
     is_causal,
     not_specific,
+    rank,
     steering_along,
     strongest,
 )
@@ -76,6 +77,16 @@ def _examples(steered: xr.Dataset) -> list[float]:
     return chosen
 
 
+def _deciding(result: xr.Dataset, steered: xr.Dataset) -> list[float]:
+    """Of many strengths, keep examples and all on which the verdict depends."""
+    strengths, shifts = steered["strength"].to_numpy(), steered.sel(metric="shift")
+    has_controls = steered["pvalue"].sel(metric="specificity").notnull().to_numpy()
+    intended = np.sign(strengths) * (-1) ** result.attrs["parameters"]["reverse"]
+    moves, is_backwards = passes(shifts), intended * shifts["estimate"].to_numpy() < 0
+    one_of_each = (strengths[moves & way][:1] for way in (is_backwards, ~is_backwards))
+    return sorted({*_examples(steered), *strengths[has_controls], *np.hstack([*one_of_each])})
+
+
 def _slope(own: xr.Dataset) -> str:
     slope = Number.of(own, ("slope", "slope_low", "slope_high"))
     return f"{slope} for each unit of strength (adjusted p {pvalue(own, 'slope_pvalue_adjusted')})"
@@ -108,18 +119,36 @@ def _row(result: xr.Dataset, direction: str, strength: float) -> Row:
     return Row(labels, Number.of(shift), verdict, more | evidence(shift))
 
 
-def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
+def _rows(result: xr.Dataset, names: list[str]) -> list[Row]:
     is_small, rows = (result["n_groups"] > 0).sum() <= _MOST_ROWS, []
-    for direction in (names := _leading(result, _MOST_ROWS // 2)):
+    for direction in names:
         steered = _steered(result, direction)
-        strengths = steered["strength"].values if is_small else _examples(steered)
+        strengths = steered["strength"].values if is_small else _deciding(result, steered)
         rows += [_row(result, direction, strength) for strength in strengths]
-    if not rows:
-        return
-    direction = str(strongest(rows).labels["direction"])
+    return rows
+
+
+def _quoted(rows: list[Row]) -> tuple[list[Row], Row]:
+    """Return the rows of the strongest direction, and the middle one of its best."""
+    direction = strongest(rows).labels["direction"]
     own = [row for row in rows if row.labels["direction"] == direction]
-    alike = having(own, min((row.verdict for row in own), key=lambda verdict: verdict.tone))
-    row = alike[len(alike) // 2]
+    alike = having(own, min((row.verdict for row in own), key=rank))
+    return own, alike[len(alike) // 2]
+
+
+def _focus(result: xr.Dataset, context: Context) -> dict[str, object]:
+    _, row = _quoted(_rows(result, _leading(result, _MOST_ROWS // 2)))
+    strengths = {f"{one:g}": one for one in result["strength"].values.tolist()}
+    strength = strengths[str(row.labels["strength"])]
+    return {"metric": "shift", "direction": row.labels["direction"], "strength": strength}
+
+
+def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
+    names = _leading(result, _MOST_ROWS // 2)
+    if not (rows := _rows(result, names)):
+        return
+    own, row = _quoted(rows)
+    direction = str(row.labels["direction"])
     moves = "raises" if row.number.value > 0 else "lowers"
     judge = result.attrs.get("judge", "")
     # A classifier's name says which of its classes is scored.
@@ -209,7 +238,7 @@ RECORD = Record(
     "run, a direction was tested by its rank among them.",
     answers=each(_answers),
     pictures=each(_pictures),
-    focus=lambda result, context: {"metric": "shift"},
+    focus=_focus,
     printed=_printed,
     label=lambda result, context: (
         f"{context.prefix(result)}steering of {_outcome(result)} on " + datasets_of(result)

@@ -13,11 +13,11 @@ from ...display_names import names_of
 from ...figures.geometry.plot_alignment import plot_alignment
 from ...figures.pictures import Picture, picture
 from ...figures.style import mark_layer
+from ...selection import with_dims
 from ..answer import NEGATION, TRANSFER, UNDECIDED, Answer, Tone, having, overall
 from ..context import Context
 from ..probes.transfer_pairs import NEGATED
 from ..record import Record, each
-from ..selection import with_dims
 from ..wording import some
 from . import relations
 from .relations import ALIGNED, OPPOSED, ORTHOGONAL, SAME, Case

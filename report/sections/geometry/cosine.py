@@ -14,10 +14,10 @@ from ...display_names import datasets_of, name_of, names_of
 from ...figures.geometry.plot_cosine import plot_cosine
 from ...figures.pictures import Picture, small_multiples
 from ...figures.style import mark_layer, plain
+from ...selection import grouped, with_dims
 from ..answer import CONFOUND, NO_SIGN, UNDECIDED, Answer, Row, Tone, Verdict, most_alarming
 from ..context import Context
 from ..record import Record
-from ..selection import grouped, with_dims
 from ..wording import series
 from . import relations
 from .relations import ALIGNED, OPPOSED, ORTHOGONAL, SAME, Case

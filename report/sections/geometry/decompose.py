@@ -14,11 +14,11 @@ from ...figures.geometry.plot_decomposition import plot_decomposition
 from ...figures.pictures import Picture, small_multiples
 from ...figures.style import mark_layer, middle_layer
 from ...number import Number
+from ...selection import with_dims
 from ..answer import NEGATION, NO, NOT_SHOWN, PARTLY, YES, Answer, Row
 from ..context import Context
 from ..probes.best_layer import best_layer
 from ..record import Record, each
-from ..selection import with_dims
 from ..wording import spans
 from .relations import Case, cosine_of, curves_of
 

@@ -14,11 +14,11 @@ from ...figures.geometry.plot_pca import plot_pca
 from ...figures.pictures import Picture, picture
 from ...figures.style import middle_layer
 from ...number import Number
+from ...selection import grouped, with_dims
 from ..answer import MEASURED, Answer, Curve, Curves, Row
 from ..context import Context
 from ..probes.best_layer import best_layer
 from ..record import Record
-from ..selection import grouped, with_dims
 from ..wording import evidence
 
 _LAYERS = 6

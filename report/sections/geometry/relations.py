@@ -8,10 +8,10 @@ import xarray as xr
 
 from ...display_names import level
 from ...number import Number
+from ...selection import passes
 from ..answer import UNDECIDED, Curve, Curves, Row, Tone, Verdict
 from ..context import Context
 from ..probes.best_layer import best_layer
-from ..selection import passes
 from ..wording import evidence, spans
 
 #: The tests of a cosine beside that against 0, for the tables.

@@ -14,6 +14,7 @@ from ...figures.geometry.plot_similarity import plot_similarity, sides_of
 from ...figures.pictures import Panel, Picture, picture
 from ...figures.style import axes, curve, small_legend
 from ...number import Number
+from ...selection import passes, with_dims
 from ..answer import (
     MEASURED,
     NO_CLAIM,
@@ -29,7 +30,6 @@ from ..answer import (
 )
 from ..context import Context
 from ..record import Record, each
-from ..selection import passes, with_dims
 from ..wording import capital, evidence, series, some
 from .relations import Case, cosine_of, curves_of
 

@@ -10,10 +10,10 @@ from ...figures.knowledge.plot_risk_coverage import plot_risk_coverage
 from ...figures.knowledge.split_curves import splits
 from ...figures.pictures import Picture, picture
 from ...number import Number
+from ...selection import passes
 from ..answer import NO, UNDECIDED, Answer, Row, Tone, Verdict, having
 from ..context import Context
 from ..record import Record, each
-from ..selection import passes
 from ..wording import evidence, some
 from .phrases import label, title, topic
 

@@ -11,10 +11,10 @@ from ...display_names import level
 from ...figures.knowledge.plot_p_ik import plot_p_ik
 from ...figures.pictures import Picture, forests, picture
 from ...number import Number
+from ...selection import passes
 from ..answer import Answer, Row, having, overall
 from ..context import Context
 from ..record import Record, each
-from ..selection import passes
 from ..wording import some
 from .phrases import PREDICTS, label, ranking, title
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import xarray as xr
 
 from ...number import Number
+from ...selection import passes
 from ..answer import UNDECIDED, Row, Tone, Verdict
 from ..context import Context
-from ..selection import passes
 from ..wording import capital, evidence, series
 
 PREDICTS = Verdict("above chance", Tone.GOOD)

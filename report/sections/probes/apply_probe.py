@@ -15,10 +15,10 @@ from ...figures.pictures import Picture
 from ...figures.probes.plot_predictions import highest_layer
 from ...figures.style import pick
 from ...number import Number
+from ...selection import with_dims
 from ..answer import MEASURED, Answer, Row
 from ..context import Context
 from ..record import Record, each
-from ..selection import with_dims
 from ..wording import evidence
 from .probe import predictions
 from .scored import Scored, rows_of

@@ -13,7 +13,7 @@ import xarray as xr
 from ....core.result import kept_all
 from ...display_names import chance, lead_metric, method_of, target_of
 from ...number import BAND, Number
-from ..selection import grouped, passes, with_dims
+from ...selection import grouped, passes, with_dims
 
 if TYPE_CHECKING:
     from ..context import Context

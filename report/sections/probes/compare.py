@@ -7,6 +7,7 @@ import xarray as xr
 
 from ...display_names import datasets_of, lead_metric, method_of, name_of
 from ...number import Number
+from ...selection import grouped, passes, typical, with_dims
 from ..answer import (
     COMPARISON,
     NOT_SHOWN,
@@ -22,7 +23,6 @@ from ..answer import (
 )
 from ..context import Context
 from ..record import Record
-from ..selection import grouped, passes, typical, with_dims
 from ..wording import evidence, some, spans
 
 _HIGHER, _LOWER = Verdict("first is higher", Tone.GOOD), Verdict("second is higher", Tone.BAD)

@@ -6,10 +6,10 @@ import xarray as xr
 
 from ...display_names import datasets_of, name_of, names_of
 from ...number import Number
+from ...selection import passes, with_dims
 from ..answer import CONFOUND, Answer, Curve, Curves, Row, Tone, Verdict, most_alarming
 from ..context import Context
 from ..record import Record, each
-from ..selection import passes, with_dims
 from ..wording import evidence, series, spans
 from .best_layer import best_layer
 
@@ -48,7 +48,9 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
         rows=[row],
         notes=[
             "What the target shares with the erased feature goes too, so a fall is no proof.",
-            "This is the layer that scores highest before erasure. Tests are adjusted over layers.",
+            "This is the layer that scores highest before erasure."
+            * (best_layer(result, context) is None),
+            "Tests are adjusted over layers.",
         ],
         about=context.about(result),
         rank=rank + 0.1,

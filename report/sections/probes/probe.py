@@ -28,10 +28,10 @@ from ...figures.probes.plot_predictions import plot_predictions
 from ...figures.probes.plot_probe import plot_probe
 from ...figures.style import mark_layer, plain
 from ...number import BAND, Number
+from ...selection import grouped
 from ..answer import READABLE, UNDECIDED, Answer, Curve, Curves, Row, Tone, Verdict, having, overall
 from ..context import Context
 from ..record import Record
-from ..selection import grouped
 from ..wording import capital, evidence, some, spans
 from .baselines import against_baselines
 from .best_layer import Place, Probes, Reading, probes_in

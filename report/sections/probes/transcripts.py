@@ -49,7 +49,6 @@ class Listing(NamedTuple):
     title: str
     key: str
     chats: list[Chat]
-    is_open: bool
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ class Shader:
             * ("token_target" in tokens)
         )
         count = f" ({len(shown)} of {len(rows):,})" * (len(rows) > len(shown))
-        return [Listing(title + count, key, chats, is_open=True)]
+        return [Listing(title + count, key, chats)]
 
     def _unlike(self, rows: np.ndarray) -> np.ndarray:
         """Return the first rows whose scored tokens differ, since a repeat would show nothing."""

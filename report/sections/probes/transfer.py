@@ -154,6 +154,7 @@ def _pictures(result: xr.Dataset, context: Context) -> Iterator[Picture]:
         for other in context.results_of("few_shot")
         if other.attrs.get("model") in (None, result.attrs.get("model"))
         and target_kind(result.attrs) == BINARY
+        and result.attrs["parameters"].get("target", "label") == "label"
     ]
     few_shot = xr.concat(answers, "test").drop_duplicates("test") if answers else None
     size = (3.4 + 0.9 * result.sizes["test"], 1.8 + 0.45 * (result.sizes["train"] + len(answers)))

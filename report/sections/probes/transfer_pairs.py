@@ -12,8 +12,8 @@ from ....core.methods import CONTINUOUS, target_kind
 from ...display_names import chance, lead_metric, name_of
 from ...figures.style import middle_layer
 from ...number import Number
+from ...selection import passes, with_dims
 from ..answer import NEGATION, NO_CLAIM, TRANSFER, UNDECIDED, Row, Tone, Verdict
-from ..selection import passes, with_dims
 from ..wording import evidence
 from .best_layer import best_layer
 

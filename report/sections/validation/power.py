@@ -8,10 +8,10 @@ import xarray as xr
 from ...cells import cells_of, choose, label_of
 from ...display_names import name_of
 from ...number import Number
+from ...selection import grouped
 from ..answer import Answer, Row, Tone, Verdict
 from ..context import Context
 from ..record import Record, each
-from ..selection import grouped
 
 _ESTIMATE = Verdict("Estimate", Tone.PLAIN)
 

@@ -42,7 +42,7 @@ def test_unlettered_options_are_scored_by_their_text_and_its_end(tmp_path):
     rows = table_of(elicit(tmp_path / "a", "choice", ASKED, shots=SHOT, formats=["unlettered"]))
     prompt = "Question: Up?\n- no\n- yes\nAnswer: yes\n\nQuestion: X?\n- 12\n- 123\n- no\nAnswer:"
     ends = [*TOKENIZER.all_special_ids, *TOKENIZER.encode("\n", add_special_tokens=False)]
-    ends = sorted({*ends, TOKENIZER.convert_tokens_to_ids("<pad>")})
+    ends.append(TOKENIZER.convert_tokens_to_ids("<pad>"))
     p = np.array([probability(prompt, f" {text}", ends) for text in ("12", "123", "no")])
     np.testing.assert_allclose(rows["p_true"], p / p.sum(), 1e-3)
     np.testing.assert_allclose(rows["answer_mass"], p.sum(), 1e-3)
@@ -60,6 +60,29 @@ def test_true_and_false_as_letters_in_choice(tmp_path):
     shot = f"{lettered('Up?', 'yes')} A\n\n"
     expected = [share_of_a(shot + lettered("X?", option)) for option in rows["option"]]
     np.testing.assert_allclose(rows["p_true"], expected, 1e-3)
+
+
+def test_a_full_stop_that_joins_the_line_breaks_still_ends_an_option(tmp_path):
+    joining = tiny.tokenizer()
+    joining.add_tokens([".\n\n"])
+    model = tiny.model("llama", vocab_size=len(joining))
+    asked = ASKED.assign(choices=[["no.", "yes"]])
+    options = {"model": model, "tokenizer": joining, "shots": 0, "formats": ["unlettered"]}
+    row = table_of(elicit(tmp_path / "a", "choice", asked, **options)).iloc[0]
+    prompt = "Question: X?\n- no.\n- yes\nAnswer:"
+    ids = joining.encode(prompt + " no.")
+    p = np.exp(plain(model, ids)[0].astype(float))
+    word = np.prod([p[k - 1, ids[k]] for k in range(len(joining.encode(prompt)), len(ids) - 1)])
+    ends = [0, 1, 2, *joining.encode("\n", add_special_tokens=False)]
+    either = p[-2, ids[-1]] * p[-1, ends].sum() + p[-2, len(joining) - 1]
+    assert row["p_true"] * row["answer_mass"] == pytest.approx(word * either, rel=1e-3, abs=0)
+
+
+def test_beside_lettered_verdicts_a_questions_own_options_have_no_letters(tmp_path):
+    options = {"shots": 0, "samples": 1, "variants": ["p_true"], "verdicts": "letters"}
+    row = table_of(elicit(tmp_path / "a", "p_true", ASKED, **options)).iloc[0]
+    prompt = lettered("X?\n- 12\n- 123\n- no", row["answer"])
+    assert row["p_true"] == pytest.approx(share_of_a(prompt), rel=1e-3)
 
 
 @pytest.fixture(scope="module")
@@ -122,6 +145,11 @@ def test_samples_that_cannot_be_judged_are_refused(written, tmp_path, mode, opti
         elicit(tmp_path / "a", mode, samples_from=written, **options)
 
 
+def test_an_option_that_is_left_out_on_resuming_is_named(written, judged):
+    with pytest.raises(StoreError, match=r"differs in: .*verdicts"):
+        elicit(judged[0], "p_true", samples_from=written, grading=is_long)
+
+
 def test_a_store_without_samples_is_refused(small_store, tmp_path):
     with pytest.raises(ProbestatsError, match="in the mode 'p_true' or 'p_ik'"):
         elicit(tmp_path / "a", "p_true", samples_from=small_store)
@@ -149,9 +177,16 @@ def test_the_answer_is_what_follows_the_reasoning(tmp_path):
 
 
 def test_reasoning_that_is_cut_off_has_no_answer(tmp_path):
-    with pytest.warns(stores.ProbestatsWarning, match="Reasoning is cut off after max_thinking"):
+    with pytest.warns(stores.ProbestatsWarning, match="raise max_thinking="):
         store = elicit(tmp_path / "a", "p_ik", reasoning=True, max_thinking=2, **reasoner())
     assert (store["share_correct"].item(), store["share_cut"].item()) == (0, 1)
+
+
+def test_reasoning_that_ends_without_an_answer_is_warned_of(tmp_path):
+    silent = reasoner()
+    silent["model"].lm_head.weight[1, 4] = 20
+    with pytest.warns(stores.ProbestatsWarning, match='100% of .* never wrote "Answer:"'):
+        elicit(tmp_path / "a", "p_ik", reasoning=True, samples=2, **silent)
 
 
 def test_shots_show_their_context_as_reasoning(tmp_path):
@@ -181,6 +216,14 @@ def test_the_head_reads_the_shots_if_asked(few_shot, tmp_path, monkeypatch):
     shots = "".join(f"Question: {q}\nAnswer: {q[8]}\n\n" for q in store.attrs["shots"]["data"])
     expected = [TOKENIZER.encode(shots * few_shot + text) for text in store["text"].values]
     assert sorted(seen) == sorted(expected)
+
+
+def test_merged_stores_keep_the_shots_of_each(tmp_path):
+    parts = [elicit(tmp_path / n, "p_ik", {n: QUESTIONS}, samples=1, layers=0) for n in "ab"]
+    merged = stores.merge(parts, tmp_path / "both")
+    assert merged.attrs["shot_replies"] == {
+        name: part.attrs["shot_replies"][name] for name, part in zip("ab", parts, strict=True)
+    }
 
 
 def test_a_released_store_cannot_give_the_head_its_shots(written, tmp_path):

@@ -8,8 +8,9 @@ from elicited import TOKENIZER
 from plain_runs import CLOSE, plain
 
 from probestats.activations.runtime.loading import Loading
+from probestats.activations.runtime.logits import logits_at
 from probestats.activations.runtime.next_token import NextTokenReader
-from probestats.activations.runtime.runner import Reading, Runner, logits_at
+from probestats.activations.runtime.runner import Reading, Runner
 from probestats.activations.runtime.sharing import prefix_tree
 from probestats.stores import ProbestatsWarning
 

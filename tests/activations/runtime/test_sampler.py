@@ -74,15 +74,17 @@ def test_samples_equal_a_plain_loop_and_stop_at_the_end_of_the_line():
 
 
 @pytest.mark.parametrize(
-    ("opening", "reply", "max_thinking", "expected"),
+    ("opening", "reply", "max_thinking", "until", "expected"),
     [
-        ("", "<think>\nHm.\n</think>\n\nIron\n", 99, ("Iron", True)),
-        ("<think>\n", "Hm.\n</think>Iron\n", 99, ("Iron", True)),
-        ("", "<think>\nHm, hm, hm.\n</think>Iron\n", 4, ("", False)),
+        ("", "<think>\nHm.\n</think>\n\nIron\n", 99, None, ("Iron", True)),
+        ("<think>\n", "Hm.\n</think>Iron\n", 99, None, ("Iron", True)),
+        ("", "<think>\nHm, hm, hm.\n</think>Iron\n", 4, None, ("", False)),
+        ("", "<think>End with So: then.</think>Hm.\nSo: Iron\n", 99, "So:", ("Iron", True)),
+        ("<think>", "So: tin?</think>So: Iron\n", 99, "So:", ("Iron", True)),
     ],
 )
 def test_the_answer_is_what_follows_the_thinking(
-    opening, reply, max_thinking, expected, monkeypatch
+    opening, reply, max_thinking, until, expected, monkeypatch
 ):
     tokenizer = tiny.tokenizer()
     tokenizer.add_tokens(["<think>", "</think>"], special_tokens=True)
@@ -92,5 +94,7 @@ def test_the_answer_is_what_follows_the_thinking(
     reader = NextTokenReader(Runner(model, batch_tokens=None, share_prefixes=True))
     with model.evaluating():
         prompts = [tokenizer.encode("Fe?" + opening)]
-        [[sample]], _ = sampler.sample_answers(reader, prompts, [[None]], 8, None, max_thinking)
+        [[sample]], _ = sampler.sample_answers(
+            reader, prompts, [[None]], 8, None, max_thinking, until
+        )
     assert (sample.text, sample.ended) == expected

@@ -8,7 +8,8 @@ from elicited import TOKENIZER
 from plain_runs import PROMPTS, greedy, logprobs
 
 from probestats.activations.runtime.loading import Loading
-from probestats.activations.runtime.runner import Runner, divergences
+from probestats.activations.runtime.logits import divergences
+from probestats.activations.runtime.runner import Runner
 from probestats.activations.runtime.sites import find_blocks
 from probestats.activations.steering.generation import Reply, cut, generate
 from probestats.activations.steering.steered_reader import SteeredReader

@@ -109,6 +109,23 @@ def test_an_impossible_temperature_is_refused(options):
         analysis.calibration(forecasts(100), **options)
 
 
+def test_the_threshold_and_the_cutoffs_are_of_rescaled_probabilities(very_overconfident, scaled):
+    temperature = value(scaled, "temperature")
+    p = special.expit(special.logit(very_overconfident["p_true"]) / temperature)
+    for options in ({"temperature_scaling": True}, {"temperature": temperature}):
+        result = analysis.calibration(very_overconfident, threshold=0.9, **options)
+        assert value(result, "share_above") == pytest.approx((p > 0.9).mean())
+        assert result["cutoff"][0] == pytest.approx(
+            p.quantile(1 - result["coverage"][0].item()), 0.01
+        )
+
+
+def test_rows_without_a_value_in_the_named_groups_are_warned_of():
+    table = forecasts(60).assign(topic=[*"abcdef"] * 2 + [None] * 48)
+    with pytest.warns(ProbestatsWarning, match="48 statements have no value in 'topic'"):
+        analysis.calibration(table, groups="topic")
+
+
 def test_scaling_by_fold_does_not_break_ties():
     result = analysis.calibration(forecasts(500).assign(p_true=0.9), temperature_scaling=True)
     assert result.sizes["bin"] == 1

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from analysis_cases import fact_store, perfect_answers, value
 
-from probestats import analysis, report
+from probestats import analysis, report, stores
 from probestats.stores import ProbestatsError
 
 LABELS = np.arange(200) % 2
@@ -69,3 +69,19 @@ def test_the_report_gives_the_verdict_and_the_first_case(result, tmp_path):
     page = report.write(result, tmp_path / "r.html").read_text(encoding="utf-8")
     assert "accuracy is higher than that of the model" in page
     assert f">{result['case_text'].values[0]}</td>" in page
+
+
+@pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
+def test_a_selected_layer_is_the_one_that_is_scored(outcomes):
+    store = fact_store()
+    x = store["activations"].isel(layer=-1).to_numpy()
+    noise = np.random.default_rng(0).normal(size=x.shape)
+    table = outcomes.iloc[::-1][["text", "label", "group", "dataset"]].reset_index(drop=True)
+    probe = analysis.probe(stores.from_arrays(np.stack([noise, x, x], 1), table), n_resamples=0)
+    selected, named = (
+        value(analysis.disagreement(one, outcomes, layer=layer), "probe_accuracy")
+        for one, layer in ((probe.sel(layer=0), None), (probe, 0))
+    )
+    assert selected == named < 0.65
+    with pytest.raises(ProbestatsError, match="this probe is a selection"):
+        analysis.disagreement(probe.sel(layer=[0, 1]), outcomes)

@@ -99,11 +99,15 @@ def test_a_users_estimator_is_scored_without_a_direction(by_trees):
     assert value(by_trees, "auroc", "ci_low") > 0.7
 
 
-def test_ccs_warns_when_it_collapses(topics):
+@pytest.mark.parametrize(
+    ("fit", "options"),
+    [(analysis.probe, {"n_resamples": 0}), (analysis.erase, {"concept": "logprob"})],
+)
+def test_ccs_warns_when_it_collapses(topics, fit, options):
     alike = rows_of(topics, *TWINS).copy(deep=True)
     alike["activations"][80:] = alike["activations"][:80].values + 1
     with pytest.warns(ProbestatsWarning) as caught:
-        analysis.probe(alike, method="ccs", layers=0, n_resamples=0)
+        fit(alike, method="ccs", layers=0, **options)
     assert any("CCS collapsed" in str(warning.message) for warning in caught)
 
 

@@ -122,3 +122,13 @@ def test_ones_own_classifier_is_retrained_too(topics):
     cell = analysis.transfer(topics, method=RidgeClassifier(), **options).sel(metric="auroc")
     assert cell["ci_low"] < cell["fitted_low"]
     assert cell["shuffled_low"] < 0.5 < cell["shuffled_high"]
+
+
+def test_a_cell_does_not_depend_on_the_other_test_sets():
+    options = {"train": "cities", "layers": 14, "n_resamples": 0}
+    alone, beside = (
+        analysis.transfer(statements.example_store(), test=tests, **options).sel(test="sp_en_trans")
+        for tests in (["sp_en_trans"], ["sp_en_trans", ["cities", "sp_en_trans"]])
+    )
+    for name in ("gap", "ci_low", "ci_high", "pvalue"):
+        np.testing.assert_allclose(beside[name], alone[name], rtol=1e-4)

@@ -40,6 +40,8 @@ from probestats.statements.questions import grading
             ["1200.", "$1,200.00", "2 * 600 = 1200 eggs"],
             ["-1200", "1,2000", ""],
         ),
+        ("numeric", "-5", ["negative 5", "It is Minus 5."], ["5", "10 minus 5"]),
+        ("numeric", "5", ["5", "5 kg"], ["negative 5", "less than 5", "5k"]),
         ("numeric", "6", ["12 - 6 is 6"], ["12 - 6", "6 or 7", "6.5"]),
         ("numeric", "0.5", ["1/2", ".50"], ["1/0", "5"]),
     ],

@@ -163,3 +163,8 @@ def test_an_incomplete_folder_is_refused(harm, message, tmp_path):
     harm(tmp_path / "acts")
     with pytest.raises(ProbestatsError, match=message):
         import_torch(tmp_path / "acts", TABLE, tmp_path / "s.zarr")
+
+
+def test_the_listed_layer_outranks_a_number_in_a_lone_arrays_name(tmp_path):
+    store = imported("a.npz", {"gpt2": X[:, 0], "layers": np.array([11])}, tmp_path)
+    assert store["layer"].values.tolist() == [11]

@@ -6,9 +6,12 @@ import pytest
 import tiny_models
 import transformers
 
-from probestats import activations, statements, stores, studies
+from probestats import activations, analysis, statements, stores, studies
 from probestats.statements.readers.subsets import first_groups
 from probestats.studies.runner import job
+from probestats.studies.runner.reports import compare_models
+from probestats.studies.runner.study_file import read_study
+from probestats.studies.suite.report_folder import write_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
 
@@ -189,3 +192,13 @@ def test_an_adapters_step_is_to_do_again_after_its_base_model_changed(study):
     studies.run(study, analyze=False)
     tiny_models.save(study.parent / "one", seed=5)
     assert studies.run(study, dry_run=True).steps["state"].tolist() == ["to do"]
+
+
+@pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
+def test_the_models_probes_of_a_number_are_compared(tmp_path, topics):
+    (tmp_path / "s.toml").write_text('models = ["a", "b"]\n[extract]\nstatements = "cities"')
+    study = read_study(tmp_path / "s.toml", None, None)
+    for name, layers in (("a", [0, 1]), ("b", [1, 2])):
+        probe = analysis.probe(topics, target="logprob", layers=layers, n_resamples=0)
+        write_folder({"probe ridge all": probe}, study.folder(name), [], False)
+    assert (compare_models(study).parent / "results/b_a_probe_ridge_all.zarr").exists()

@@ -147,8 +147,8 @@ def _step(
     # All intercepts can move together at no cost. This bounds such steps, and moves no optimum.
     damped = np.maximum(ridge, _DAMPING * ridge.max(axis=1, keepdims=True))
 
-    def summed(by_row: np.ndarray, design: np.ndarray = z) -> np.ndarray:
-        return np.asarray(by_row.reshape(-1, len(z)) @ design).reshape(solution.shape)
+    def summed(by_row: np.ndarray) -> np.ndarray:
+        return np.asarray(by_row.reshape(-1, len(z)) @ z).reshape(solution.shape)
 
     def hessian_times(vectors: np.ndarray) -> np.ndarray:
         moved = _logits(vectors, z)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from steered import judged, steering_store
 
 from probestats import analysis, report, stores, studies
-from probestats.report.export import tables
+from probestats.report.export.long_table import long_table, reading_notes
 from probestats.report.figures.causal.plot_side_effects import SIDE_EFFECTS
 from probestats.report.number import Number
 
@@ -50,6 +50,26 @@ def test_a_strength_that_moves_the_wrong_way_is_named_though_it_has_no_controls(
     assert answer.sentence.endswith("At strength -1 it moves the wrong way.")
 
 
+@pytest.mark.parametrize("per_side", [4, 16])
+@pytest.mark.parametrize(("control_gain", "word"), [(0, "Yes"), (0.08, "Unclear")])
+def test_controls_at_a_few_of_the_strengths_decide(per_side, control_gain, word):
+    strengths = np.setdiff1d(np.arange(-per_side, per_side + 1), [0]) / 4
+    table = judged({"kind": 0.08}, strengths=strengths, controls=19, control_gain=control_gain)
+    table = table.query("control_for == '' or strength == 1").drop(columns="kl")
+    (answer,) = answers(analysis.effects(table, outcome="score"))
+    assert answer.verdict.word == word
+    assert "at strength 1," in answer.sentence
+    assert "no random controls" not in answer.sentence
+
+
+def test_the_printed_table_has_the_strength_that_the_answer_quotes():
+    table = judged({"kind": 0.08}, strengths=(-2, -1, -0.5, 0.5, 1, 2), controls=19)
+    result = analysis.effects(table.query("control_for == '' or strength == -1"), outcome="score")
+    said, shown, *_ = str(result).split("\n\n")
+    assert "at strength -1," in said
+    assert "-1" in shown.splitlines()[0].split()
+
+
 def test_a_shift_that_wrecks_the_predictions_is_not_called_causal():
     table = judged({"kind": 0.08}, controls=19)
     table.loc[table.eval("direction == 'kind' and strength != 0"), "kl"] += 25
@@ -73,13 +93,13 @@ def test_only_the_better_direction_is_said_to_be_better():
 
 
 def pairs_printed(result):
-    return {name for name in tables.long_table(result)["metric"] if name.startswith("shift_minus")}
+    return {name for name in long_table(result)["metric"] if name.startswith("shift_minus")}
 
 
 def test_many_directions_print_only_the_comparisons_with_the_leader():
     result = effects({f"d{k}": k / 50 for k in range(7)}, strengths=[1])
     assert pairs_printed(result) == {"shift_minus_d6"}
-    assert any("Only the comparisons with 'd6'" in note for note in tables.reading_notes(result))
+    assert any("Only the comparisons with 'd6'" in note for note in reading_notes(result))
     assert analysis.summary(result)["metric"].str.startswith("shift_minus").sum() == 7 * 7 * 2
     assert len(answers(result)[0].rows) == 7
 

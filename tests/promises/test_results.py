@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import release
+from scipy.special import expit, logit
 
 from probestats import stores
 
@@ -71,6 +72,11 @@ def test_a_result_keeps_its_numbers(name, archived):
     # CCS's search magnifies rounding: the release itself differs by 5e-6 between two BLAS kernels.
     old, new = old_and_new(archived, name)
     kept = old.drop_vars([variable for variable in old.data_vars if corrected(name, variable)])
+    if name == "calibration":
+        # The release gave the cutoffs of lone probabilities as they were before their scaling.
+        temperature = old["estimate"].sel(metric="temperature", drop=True)
+        scaled = expit(logit(old["cutoff"]) / temperature)
+        kept["cutoff"] = old["cutoff"].where(old["split"] != "true_false", scaled)
     assert_same_numbers(kept, new, 1e-4 if name == "probe_ccs" else 1e-6)
 
 

@@ -65,8 +65,8 @@ def test_the_shipped_studies_are_valid_for_another_model(path, tmp_path):
     jobs = [Job(plan, s, plan.models[0], {}) for s in plan.steps_of(plan.models[0])]
     for job in jobs:
         job.check()
-    assert len(jobs) >= 3
-    assert jobs[0].path == tmp_path / "Llama-2-13b-hf" / "statements.zarr"
+    steps = {"geometry-of-truth": 5, "mostly-know": 3, "false-replies": 1}[path.stem]
+    assert [job.path.parent for job in jobs] == [tmp_path / "Llama-2-13b-hf"] * steps
 
 
 @pytest.mark.parametrize(

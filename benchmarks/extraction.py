@@ -14,14 +14,14 @@ from pydoc_data.topics import topics
 import numpy as np
 import pandas as pd
 import torch
-from timing import SMALL_MODEL, Line, timed
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from timing import SMALL_MODEL, Line, load_model, timed
+from transformers import AutoTokenizer
 
 from probestats import activations, statements
 from probestats.activations.runtime import products
 
 TOLERANCE, REPEATS = 1e-4, 2
-PAPERS_BATCH, BATCHES = 25, (12, 25, 50, 100)
+PAPERS_BATCH, BATCHES = 25, (12, 25, 50, 100, 200, 400)
 #: From a batch of texts to its (statement, layer, feature) activations.
 Reader = Callable[[list[str]], torch.Tensor]
 
@@ -29,9 +29,9 @@ Reader = Callable[[list[str]], torch.Tensor]
 class Bench:
     """The model, and the two ways to run it without another library."""
 
-    def __init__(self) -> None:
-        self.model = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32).eval()
-        self.tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL, padding_side="right")
+    def __init__(self, name: str = SMALL_MODEL, device: str = "cpu") -> None:
+        self.model = load_model(name, device)
+        self.tokenizer = AutoTokenizer.from_pretrained(name, padding_side="right")
 
     def ours(self, table: pd.DataFrame) -> tuple[float, np.ndarray]:
         """Time the whole of `extract`, with its checks, fingerprint and compression."""
@@ -51,7 +51,7 @@ class Bench:
 
     def hooks(self, texts: list[str], *, head: bool) -> torch.Tensor:
         """Read one batch with forward hooks."""
-        inputs = self.tokenizer(texts, padding=True, return_tensors="pt")
+        inputs = self.tokenizer(texts, padding=True, return_tensors="pt").to(self.model.device)
         states = []
         last = (torch.arange(len(texts)), inputs["attention_mask"].sum(dim=1) - 1)
         handles = [
@@ -62,7 +62,7 @@ class Bench:
             (self.model if head else self.model.model)(**inputs, use_cache=False)
         for handle in handles:
             handle.remove()
-        return torch.stack(states, dim=1)
+        return torch.stack(states, dim=1).cpu()
 
     def batched(self, read: Reader, texts: list[str], *, tuned: bool) -> tuple[float, np.ndarray]:
         """Time batches of 25 in the file's order; or sorted by length, at the fastest size."""
@@ -92,9 +92,9 @@ class Bench:
         return timed(partial(read, texts))[0] / sum(map(self._length, texts))
 
 
-def lines(source: str = "cities") -> Iterator[Line]:
+def lines(source: str, model: str, device: str) -> Iterator[Line]:
     """Measure free text, and then ``source`` against each baseline."""
-    bench, table = Bench(), pd.DataFrame({"text": free_text()})
+    bench, table = Bench(model, device), pd.DataFrame({"text": free_text()})
     ours, values = bench.ours(table)
     yield from _against_plain(bench, "free text", table["text"].tolist(), ours, values, 1.6)
 
@@ -104,9 +104,12 @@ def lines(source: str = "cities") -> Iterator[Line]:
     # The libraries come last, because importing nnsight patches others.
     baselines = [
         ("The paper's way", lambda: partial(bench.hooks, head=True), False, 6),
-        ("lmprobe, sorted by length", _lmprobe, True, 3),
-        ("nnsight, sorted by length, no head", partial(_nnsight, head=False), True, 3.5),
     ]
+    if (model, device) == (SMALL_MODEL, "cpu"):
+        baselines += [
+            ("lmprobe, sorted by length", _lmprobe, True, 3),
+            ("nnsight, sorted by length, no head", _nnsight, True, 3.5),
+        ]
     for baseline, make, tuned, target in baselines:
         theirs, expected = bench.batched(make(), table["text"].tolist(), tuned=tuned)
         gap = largest_gap(values, expected)
@@ -118,10 +121,13 @@ def _against_plain(
 ) -> Iterator[Line]:
     """Set our time against sorted batches, with and without our kernel, and against the peak."""
     work, headless = f"Extraction of {name}", partial(bench.hooks, head=False)
-    if target is not None:
+    on_cpu = bench.model.device.type == "cpu"
+    if target is not None or not on_cpu:
         theirs, expected = bench.batched(headless, texts, tuned=True)
         gap = largest_gap(values, expected)
         yield Line(work, "Sorted by length, no head", theirs, ours, target, gap, TOLERANCE)
+    if not on_cpu:
+        return
     with products.fast_products(bench.model):
         theirs, expected = bench.batched(headless, texts, tuned=True)
     baseline = "Sorted by length, no head, given our kernel"
@@ -167,7 +173,7 @@ def _lmprobe() -> Reader:
     return read
 
 
-def _nnsight(*, head: bool) -> Reader:
+def _nnsight() -> Reader:
     import nnsight
 
     model = nnsight.TransformersModel(
@@ -180,8 +186,7 @@ def _nnsight(*, head: bool) -> Reader:
         with torch.no_grad(), model.trace(texts, use_cache=False) as tracer:
             for block in model.model.layers:
                 states.append(block.output[:, -1].clone())
-            if not head:
-                tracer.stop()
+            tracer.stop()
         return torch.stack(states, dim=1)
 
     return read

@@ -8,13 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from timing import SMALL_MODEL, Line, timed
-from transformers import (
-    AutoModelForCausalLM,
-    AutoTokenizer,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-)
+from timing import Line, load_model, timed
+from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from probestats import activations, analysis, statements
 
@@ -41,17 +36,18 @@ def plain_sweep(
     order = np.argsort([len(ids) for ids in tokenizer(prompts).input_ids], kind="stable")
     strengths = [0, *STRENGTHS][COMPARED]
     probabilities = np.empty((len(strengths), len(table), 2))
-    for rows in np.array_split(order, len(order) // BATCH):
+    for rows in np.array_split(order, len(order) // BATCH if model.device.type == "cpu" else 1):
         inputs = tokenizer([prompts[row] for row in rows], padding=True, return_tensors="pt")
+        inputs = inputs.to(model.device)
         positions = (inputs["attention_mask"].cumsum(dim=1) - 1).clamp(min=0)
         signs = 1 - 2.0 * table["label"].to_numpy()[rows]
         for number, strength in enumerate(strengths):
-            added = torch.tensor(strength * np.outer(signs, vector), dtype=torch.float32)[:, None]
+            added = torch.tensor(strength * np.outer(signs, vector)).to(model.device, model.dtype)
 
             def hook(
                 _module: object, _inputs: object, hidden: torch.Tensor, added: torch.Tensor = added
             ) -> None:
-                hidden[:, -after - 2 : -after] += added
+                hidden[:, -after - 2 : -after] += added[:, None]
 
             handles = [model.model.layers[layer].register_forward_hook(hook) for layer in layers]
             with torch.inference_mode():
@@ -60,13 +56,13 @@ def plain_sweep(
                 ).logits
             for handle in handles:
                 handle.remove()
-            probabilities[number, rows] = logits[:, -1].softmax(dim=-1)[:, answers]
+            probabilities[number, rows] = logits[:, -1].softmax(dim=-1)[:, answers].cpu()
     return probabilities
 
 
-def lines(name: str = SMALL_MODEL) -> Iterator[Line]:
+def lines(name: str, device: str) -> Iterator[Line]:
     """Time the whole of `intervene`, with its checks and its writing, and the plain sweep."""
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+    model = load_model(name, device)
     depth = model.config.num_hidden_layers
     layers = range(depth * 3 // 10, depth // 2 + 1)
     words = statements.load("sp_en_trans")

@@ -19,7 +19,7 @@ import similarity
 import steering
 import tokens
 import transformers
-from timing import CACHE, Line, machine, publish
+from timing import CACHE, SMALL_MODEL, Line, machine, publish
 
 from probestats import activations, statements, stores
 from probestats.activations.runtime.products import onednn_sizes
@@ -53,21 +53,25 @@ def main() -> None:
     parser.add_argument("--layer", type=int, default=LAYER)
     parser.add_argument("--demo", type=Path, help="the demo's store, if you have it")
     parser.add_argument("--statements", default="cities", help="what to extract")
+    models = parser.add_argument_group("for interventions, sampling, steering and extraction")
+    models.add_argument("--model", default=SMALL_MODEL, help="a model of the Llama family")
+    models.add_argument("--device", default="cpu")
     parser.add_argument("--peers", default=CACHE / "peers", help="where lmprobe and nnsight are")
     options = parser.parse_args()
     sys.path.append(str(options.peers))
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    subject = options.model, options.device
     parts = {
         "resampling": resampling_lines(options.store, options.layer, resampling.lines, "label"),
         "ridge": resampling_lines(options.store, options.layer, ridge.lines, "logprob"),
         "commands": commands.lines(options.demo),
-        "interventions": interventions.lines(),
-        "sampling": sampling.lines(),
-        "steering": steering.lines(),
+        "interventions": interventions.lines(*subject),
+        "sampling": sampling.lines(*subject),
+        "steering": steering.lines(*subject),
         "tokens": tokens.lines(),
         "similarity": similarity.lines(options.demo),
-        "extraction": extraction.lines(options.statements),
+        "extraction": extraction.lines(options.statements, *subject),
     }
     print(machine("numpy", "scipy", "scikit-learn", "torch", "transformers"))
     print(f"oneDNN is used for products of {' or '.join(onednn_sizes()) or 'no'} rows.\n")

@@ -7,13 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from timing import SMALL_MODEL, Line, timed
-from transformers import (
-    AutoModelForCausalLM,
-    AutoTokenizer,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-)
+from timing import Line, load_model, timed
+from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from probestats import activations, statements
 from probestats.statements.questions.grading import is_right
@@ -32,7 +27,7 @@ def generated(
     torch.manual_seed(0)
     answers = []
     for prompt in prompts:
-        inputs = tokenizer(prompt, return_tensors="pt")
+        inputs = tokenizer(prompt, return_tensors="pt").to(model.device)
         ids = model.generate(
             **inputs,
             **{"do_sample": True, "temperature": 1.0, "top_k": 0, "top_p": 1.0},
@@ -47,10 +42,9 @@ def generated(
     return answers
 
 
-def lines() -> Iterator[Line]:
+def lines(name: str, device: str) -> Iterator[Line]:
     """Time the whole of `elicit`, with its grading, its activations and its writing."""
-    model = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32).eval()
-    tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL)
+    model, tokenizer = load_model(name, device), AutoTokenizer.from_pretrained(name)
     capitals = statements.load_questions("capitals")
     asked, shots = capitals.head(N_QUESTIONS), capitals.tail(N_SHOTS)
     options = {"mode": "p_ik", "shots": shots, "samples": SAMPLES, "max_tokens": MAX_TOKENS}

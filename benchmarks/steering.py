@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from timing import SMALL_MODEL, Line, timed
-from transformers import AutoModelForCausalLM, AutoTokenizer, BatchEncoding, PreTrainedModel
+from timing import Line, load_model, timed
+from transformers import AutoTokenizer, BatchEncoding, PreTrainedModel
 
 from probestats import activations, statements
 
@@ -26,7 +26,7 @@ KL_TOLERANCE = 1e-3
 
 def generated(model: PreTrainedModel, inputs: BatchEncoding, vector: np.ndarray) -> Any:
     """Generate for all prompts in one batch, with a cache."""
-    added = torch.tensor(vector, dtype=torch.float32)
+    added = torch.tensor(vector, dtype=torch.float32, device=model.device)
 
     def hook(_module: object, _inputs: object, hidden: torch.Tensor) -> None:
         hidden[:, -1] += added
@@ -53,7 +53,7 @@ def divergences(model: PreTrainedModel, inputs: BatchEncoding, output: Any) -> n
         steps = zip(output.logits, plain.unbind(dim=1), strict=True)
         logprobs = ((own.log_softmax(-1), other.log_softmax(-1)) for own, other in steps)
         gaps = torch.stack([(p.exp() * (p - q)).sum(dim=-1) for p, q in logprobs], dim=1)
-    return ((gaps * counted).sum(dim=1) / counted.sum(dim=1)).numpy()
+    return ((gaps * counted).sum(dim=1) / counted.sum(dim=1)).cpu().numpy()
 
 
 def compared(
@@ -67,6 +67,7 @@ def compared(
 ) -> Iterator[Line]:
     """Time `generate` alone, and with the pass that gives the side effects of `steer`."""
     inputs = tokenizer(prompts, padding=True, padding_side="left", return_tensors="pt")
+    inputs = inputs.to(model.device)
     seconds, differing, gaps = np.zeros(2), [], []
     for strength in STRENGTHS[COMPARED]:
         writing, output = timed(partial(generated, model, inputs, strength * vector))
@@ -85,10 +86,9 @@ def compared(
     yield Line(work, "The same, and a pass for the KL", both, ours, None, max(gaps), KL_TOLERANCE)
 
 
-def lines() -> Iterator[Line]:
+def lines(name: str, device: str) -> Iterator[Line]:
     """Time the whole of `steer`, with its checks, its side effects and its writing."""
-    model = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32).eval()
-    tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL)
+    model, tokenizer = load_model(name, device), AutoTokenizer.from_pretrained(name)
     common = {"tokenizer": tokenizer, "layers": LAYER, "progress": False}
     reviews = statements.load(DOCS / "reviews.csv", text="review", label="mood", positive="pleased")
     openings = pd.read_csv(DOCS / "openings.csv")["prompt"].tolist()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import cpu_count
 
@@ -44,6 +44,13 @@ class Line:
             "" if self.gap is None else f"{self.gap:.0e}" if self.gap else "0",
         )
         return f"| {' | '.join(cells)} |"
+
+
+def load_model(name: str, device: str) -> Any:
+    """Load a language model in float32."""
+    from transformers import AutoModelForCausalLM  # The benchmarks of analyses do without it.
+
+    return AutoModelForCausalLM.from_pretrained(name, dtype="float32").to(device).eval()
 
 
 def timed(function: Callable[[], T], repeats: int = 1) -> tuple[float, T]:

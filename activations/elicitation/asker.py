@@ -18,7 +18,7 @@ from ...core.text.messages import excerpt, listing
 from ...statements.questions.grading import Grader, is_right, meaning, named_option
 from ..runtime.models import Model
 from ..runtime.next_token import NextTokenReader
-from ..runtime.prompts import Prompter
+from ..runtime.prompting.prompts import Prompter
 from ..runtime.sampler import ending_tokens, sample_answers
 from ..runtime.sharing.prefix_tree import common_prefix_length
 from .question_plan import Task, keyed

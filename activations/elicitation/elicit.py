@@ -22,12 +22,12 @@ from ..parameters import documented
 from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.next_token import NextTokenReader
-from ..runtime.prompts import Prompter, check_plain_text
+from ..runtime.prompting.prompts import Prompter, check_plain_text
+from ..runtime.prompting.token_rule import TokenRule
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
 from ..runtime.sampler import MOST_THINKING
 from ..runtime.sites import choose_layers, find_blocks, site_modules
-from ..runtime.token_rule import TokenRule
 from .asker import VERDICTS, Asker, choose_templates
 from .choice import FORMATS, USUAL_FORMATS, Choice
 from .job import Job

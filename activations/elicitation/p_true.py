@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from ...core.errors import ProbestatsError
 from ...core.schema import UNLABELLED
-from ..runtime.prompts import Prompter
+from ..runtime.prompting.prompts import Prompter
 from ..runtime.recorder import Recorder
 from .asker import Answer, Asker, Query
 from .modes import Row, chosen_names, sampled_columns

@@ -30,10 +30,10 @@ from .. import identity
 from ..parameters import documented
 from ..runs import for_run
 from ..runtime.loading import Loading, ModelSource
+from ..runtime.prompting.token_rule import TokenRule
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
 from ..runtime.sites import choose_layers, find_blocks
-from ..runtime.token_rule import TokenRule
 from .asker import Shots, after_shots
 from .job import answers_store
 from .value_head import Recipe, ValueHead

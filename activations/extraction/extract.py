@@ -28,11 +28,11 @@ from ..parameters import documented
 from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.models import NO_SINK, Model
-from ..runtime.prompts import Prompter, around_statement
+from ..runtime.prompting.prompts import Prompter, around_statement
+from ..runtime.prompting.token_rule import MESSAGE_SPANS, TokenRule
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
 from ..runtime.sites import check_site, choose_layers, count_heads, find_blocks, site_modules
-from ..runtime.token_rule import MESSAGE_SPANS, TokenRule
 from .job import Job, with_free_names
 from .resume import check_settings, merged_table
 from .row_prompter import RowPrompter

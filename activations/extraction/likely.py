@@ -15,7 +15,7 @@ from ..parameters import documented
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.logits import logits_at
 from ..runtime.models import Model
-from ..runtime.prompts import Prompter
+from ..runtime.prompting.prompts import Prompter
 from ..runtime.runner import Runner
 
 _SAMPLED_TOGETHER = 32

@@ -15,10 +15,10 @@ from ...core.errors import ProbestatsError
 from ...core.text.conversations import ASSISTANT, USER, Message, conversations_of, last_reply
 from ...core.text.messages import excerpt
 from ...stores.format.ragged import SINK
-from ..runtime.chat_template import ChatTemplate
 from ..runtime.models import Model
-from ..runtime.prompts import Prompt, Prompter, Source, check_fits
-from ..runtime.token_rule import TokenRule
+from ..runtime.prompting.chat_template import ChatTemplate
+from ..runtime.prompting.prompts import Prompt, Prompter, Source, check_fits
+from ..runtime.prompting.token_rule import TokenRule
 
 _FRAME = [{"role": USER, "content": "{prompt}"}, {"role": ASSISTANT, "content": "{reply}"}]
 TOKEN_COLUMNS = (

@@ -26,7 +26,7 @@ from .. import identity
 from ..parameters import documented
 from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
-from ..runtime.prompts import around_statement
+from ..runtime.prompting.prompts import around_statement
 from ..runtime.runner import Runner
 from ..runtime.sites import choose_layers, find_blocks, site_modules
 from .editor import Editor, checked

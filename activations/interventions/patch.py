@@ -24,7 +24,7 @@ from ..parameters import documented
 from ..runs import ChatOptions, for_run
 from ..runtime.loading import DeviceMap, Loading, ModelSource
 from ..runtime.models import Model
-from ..runtime.prompts import around_statement
+from ..runtime.prompting.prompts import around_statement
 from ..runtime.runner import Runner
 from ..runtime.sharing.prefix_tree import common_prefix_length
 from ..runtime.sites import choose_layers, find_blocks

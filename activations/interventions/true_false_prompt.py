@@ -17,7 +17,7 @@ from ...core.text.conversations import has_conversations
 from ...core.text.messages import excerpt
 from ...statements.readers.sources import Sources
 from ..runtime.models import Model
-from ..runtime.prompts import FIELD, Prompter
+from ..runtime.prompting.prompts import FIELD, Prompter
 from ..runtime.sharing.prefix_tree import common_prefix_length
 
 TEMPLATE = "{statement} This statement is: {answer}"

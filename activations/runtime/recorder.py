@@ -16,11 +16,11 @@ from ...core.progress import Advance
 from .batches import Batch
 from .hooks import hooked, only_at
 from .logits import run_batch, token_logprobs
-from .prompts import Prompt
+from .prompting.prompts import Prompt
+from .prompting.token_rule import TokenRule
 from .runner import Reading, Runner
 from .sharing.prefix_tree import PrefixTree
 from .sharing.read_once import Sorted
-from .token_rule import TokenRule
 from .transfers import at_places, on_devices, side_by_side, to_host
 
 #: The self-check runs this many of the first prompts, and the shortest and the longest.

@@ -14,11 +14,11 @@ from ...core.progress import progress_bar
 from ...core.table import row_keys
 from ...stores import from_arrays
 from ..interventions.true_false_prompt import Question
-from ..runtime.prompts import Prompt
+from ..runtime.prompting.prompts import Prompt
+from ..runtime.prompting.token_rule import TokenRule
 from ..runtime.recorder import Recorder
 from ..runtime.runner import Runner
 from ..runtime.sharing.prefix_tree import common_prefix_length
-from ..runtime.token_rule import TokenRule
 from .prompt_table import Prompts, load_prompts
 
 

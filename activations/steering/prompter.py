@@ -14,9 +14,9 @@ from ...core.text.messages import excerpt
 from ..extraction.row_prompter import RowPrompter
 from ..interventions.true_false_prompt import Question
 from ..runtime.models import Model
-from ..runtime.prompts import Prompt, Prompter, check_fits
+from ..runtime.prompting.prompts import Prompt, Prompter, check_fits
+from ..runtime.prompting.token_rule import TokenRule
 from ..runtime.sharing.prefix_tree import common_prefix_length
-from ..runtime.token_rule import TokenRule
 
 
 def open_prompts(

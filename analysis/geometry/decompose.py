@@ -23,7 +23,7 @@ from ..kernels.inference.debiased_products import JointDesign, centre_within
 from ..kernels.inference.estimate import Estimate
 from ..kernels.inference.multiplicity import holm
 from ..kernels.inference.ratios import Cosine, cosine_of, length_of
-from ..kernels.inference.resampling import jackknife_within
+from ..kernels.inference.resampling import can_fit, jackknife_within
 from ..kernels.inference.retraining import Retrained, TrainingBlocks, retrained
 from ..kernels.inference.scores import CHANCE
 from ..kernels.learners.base import class_weights
@@ -278,7 +278,7 @@ class DecompositionPlan:
         """
         y, free = self._y, self._units.row_weights((self._units.sums(held_out) == 0)[None])[0] > 0
         cells = self._members & free
-        usable = (cells & (y == 1)).any(axis=1) & (cells & (y == 0)).any(axis=1)
+        usable = can_fit(cells, y)
         cells = cells[np.repeat(usable.reshape(-1, 2).all(axis=1), 2)]
         if not len(cells):
             return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..inference.resampling import Bootstrap
+from ..inference.resampling import Bootstrap, can_fit
 from ..inference.scores import t_quantile
 from .base import Fits, Learner, class_weights
 
@@ -92,7 +92,7 @@ def split_half_reliability(
     learner: Learner, y: np.ndarray, full: Fits, halves: np.ndarray
 ) -> float:
     """Return the mean cosine between directions fitted to (draw, 2, row) disjoint halves."""
-    usable = ((halves & (y == 1)).any(axis=2) & (halves & (y == 0)).any(axis=2)).all(axis=1)
+    usable = can_fit(halves, y).all(axis=1)
     if not usable.any():
         return np.nan
     weights = halves[usable].reshape(-1, len(y)).astype(np.float32)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..inference.resampling import Splits
-from ..linalg.covariance import ShrunkCovariance
+from ..linalg.covariance import Covariances, ShrunkCovariance
 from .base import Fits, WholeLearner, class_weights, linear_fits
 from .newton import conjugate_gradients
 
@@ -19,8 +19,7 @@ class ShrinkageLDA(WholeLearner):
 
     def __init__(self, x: np.ndarray, splits: Splits, shrinkage: float | None = None) -> None:
         super().__init__(x, splits)
-        self._shrinkage = shrinkage
-        self._covariances: dict[bytes, ShrunkCovariance] = {}
+        self._covariance = Covariances(self.x, shrinkage)
 
     def fit(self, y: np.ndarray, masks: np.ndarray) -> Fits:
         """Fit one probe per mask."""
@@ -74,13 +73,6 @@ class ShrinkageLDA(WholeLearner):
             solved, ones - zeros, labels[:, mask].mean(axis=1), covariance
         )
         return directions, -np.einsum("ij,ij->i", directions, (ones + zeros) / 2 + self.origin)
-
-    def _covariance(self, mask: np.ndarray) -> ShrunkCovariance:
-        key = mask.tobytes()
-        if key not in self._covariances:
-            rows = self.x[mask]
-            self._covariances[key] = ShrunkCovariance.fit(rows - rows.mean(axis=0), self._shrinkage)
-        return self._covariances[key]
 
 
 def _within_scale(

@@ -97,3 +97,18 @@ class Eraser:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Erase the concept from any rows."""
         return np.asarray(x - (x - self.origin) @ self.readers.T @ self.writers)
+
+
+class Covariances:
+    """The shrunk covariance of any mask of a matrix's rows, each factorised once."""
+
+    def __init__(self, x: np.ndarray, shrinkage: float | None) -> None:
+        self._x, self._shrinkage = x, shrinkage
+        self._known: dict[bytes, ShrunkCovariance] = {}
+
+    def __call__(self, mask: np.ndarray) -> ShrunkCovariance:
+        """Return that of the rows of ``mask``."""
+        if (key := mask.tobytes()) not in self._known:
+            rows = self._x[mask]
+            self._known[key] = ShrunkCovariance.fit(rows - rows.mean(axis=0), self._shrinkage)
+        return self._known[key]

@@ -179,8 +179,6 @@ def run_tokens(
     n_resamples: int | None,
     workers: Workers,
     memory: float | None = None,
-    *,
-    nested: bool = True,
 ) -> tuple[ProbeRun, Parts, list[np.ndarray]]:
     """Fit every layer; return the run, what it was fitted to, and each layer's token scores."""
     check_memory(memory)
@@ -199,7 +197,7 @@ def run_tokens(
             "On tokens, only a mass-mean probe without spans is resampled. Leave n_resamples out."
         )
     n_resamples = resample_count(n_resamples, method.traits.n_resamples * by_means)
-    plan = make_plan(sample, method, n_resamples, nested=nested, spread=True)
+    plan = make_plan(sample, method, n_resamples, nested=True, spread=True)
     plan = plan if pool == "mean" else replace(plan, permuted=None)
     shape = (int(parts.sizes.sum()), width)
     streams = method.traits.streams and shape[0] * vector_bytes > budget(memory)

@@ -15,10 +15,10 @@ from probestats import activations, statements, stores
 from probestats.activations import identity
 from probestats.activations.runtime.batches import usual_tokens
 from probestats.activations.runtime.loading import Loading
-from probestats.activations.runtime.prompts import Prompter
+from probestats.activations.runtime.prompting.prompts import Prompter
+from probestats.activations.runtime.prompting.token_rule import TokenRule
 from probestats.activations.runtime.recorder import Recorder
 from probestats.activations.runtime.runner import Runner
-from probestats.activations.runtime.token_rule import TokenRule
 from probestats.stores import ProbestatsError, ProbestatsWarning
 from probestats.stores.io.row_writer import StoreWriter
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...inference.resampling import Splits, morsels
-from ...linalg.covariance import ShrunkCovariance
+from ...linalg.covariance import Covariances
 from ..base import Fits, WholeLearner, linear_fits
 
 #: Permutations are fitted in pieces this many times as large as a morsel.
@@ -84,8 +84,7 @@ class ClassLDA(ClassMeans):
         self, x: np.ndarray, splits: Splits, n_classes: int, shrinkage: float | None = None
     ) -> None:
         super().__init__(x, splits, n_classes)
-        self._shrinkage = shrinkage
-        self._covariances: dict[bytes, ShrunkCovariance] = {}
+        self._covariance = Covariances(self.x, shrinkage)
 
     def fit(self, y: np.ndarray, masks: np.ndarray) -> Fits:
         """Fit one probe per mask."""
@@ -122,9 +121,3 @@ class ClassLDA(ClassMeans):
         products = (solved @ means.swapaxes(1, 2)).astype(float)
         mixing = np.linalg.inv(np.eye(self._n_classes) - products * between)
         return np.asarray(mixing.astype(solved.dtype) @ solved)
-
-    def _covariance(self, mask: np.ndarray) -> ShrunkCovariance:
-        if (key := mask.tobytes()) not in self._covariances:
-            rows = self.x[mask]
-            self._covariances[key] = ShrunkCovariance.fit(rows - rows.mean(axis=0), self._shrinkage)
-        return self._covariances[key]

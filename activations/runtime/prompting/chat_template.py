@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
 
-from ...core.errors import ProbestatsError
-from ...core.text.conversations import ASSISTANT, USER, Message, text_of
-from ...core.text.messages import excerpt
-from .models import TODAY, Model
+from ....core.errors import ProbestatsError
+from ....core.text.conversations import ASSISTANT, USER, Message, text_of
+from ....core.text.messages import excerpt
+from ..models import TODAY, Model
 
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 # Unicode sets these characters aside for a program's own use.

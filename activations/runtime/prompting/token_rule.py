@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.errors import ProbestatsError, check_choice
+from ....core.errors import ProbestatsError, check_choice
 
 if TYPE_CHECKING:
     from .prompts import Prompt

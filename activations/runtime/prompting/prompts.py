@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ...core.cells import as_text, is_blank
-from ...core.errors import ProbestatsError
-from ...core.table import find_column
-from ...core.text.conversations import is_messages
-from ...core.text.messages import excerpt, listing
+from ....core.cells import as_text, is_blank
+from ....core.errors import ProbestatsError
+from ....core.table import find_column
+from ....core.text.conversations import is_messages
+from ....core.text.messages import excerpt, listing
+from ..models import NO_FIELDS, ONE_BOS, Model
 from .chat_template import ChatTemplate, Piece
-from .models import NO_FIELDS, ONE_BOS, Model
 
 _PLACEHOLDER = re.compile(r"\{(?:statement|text|)\}")
 _MARKER = "{statement}"

@@ -1,0 +1,1 @@
+"""From texts and conversations to tokens, and which of those are read."""

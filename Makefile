@@ -7,7 +7,7 @@ PEERS := $(CACHE)/peers
 STORES := $(CACHE)/stores
 OLDEST := $(CACHE)/oldest
 
-.PHONY: setup demo test test-oldest check audit bench scale data
+.PHONY: setup demo docs test test-oldest check audit bench scale data
 
 setup: $(READY)
 
@@ -18,6 +18,10 @@ $(READY): pyproject.toml constraints.txt
 
 demo: $(READY)
 	$(BIN)/probestats demo -o demo
+
+# Any warning, such as a broken link, fails the build.
+docs: $(READY)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
 
 test: check
 	$(BIN)/pytest -n 2

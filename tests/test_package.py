@@ -46,3 +46,9 @@ def test_every_folder_of_source_is_installed():
 def test_no_folder_is_crowded():
     counts = {folder: len(list(folder.glob("*.py"))) for folder in folders(*FOLDERS, "tests")}
     assert {folder: count for folder, count in counts.items() if count > MOST_MODULES} == {}
+
+
+def test_the_citation_names_this_version():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    lines = (ROOT / "CITATION.cff").read_text(encoding="utf-8").splitlines()
+    assert f"version: {settings['project']['version']}" in lines

@@ -1,11 +1,12 @@
-"""Judge the papers' claims on the folders of the three studies, and write docs/findings.csv.
+"""Judge the claims on the studies' folders, and rewrite docs/findings.csv and its page.
 
-Usage: python docs/scripts/findings.py TRUTH_FOLDER KNOWLEDGE_FOLDER CHATS_FOLDER
+For example: python docs/scripts/findings.py --truth FOLDER --knowledge FOLDER --chats FOLDER
+A study that is not named keeps its rows.
 """
 
 from __future__ import annotations
 
-import sys
+import argparse
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 
 import pandas as pd
 from claim import Claim
+from findings_page import DOCS, write_page
 from knowledge_claims import knowledge_claims
 from truth_claims import chat_claims, truth_claims
 
@@ -39,13 +41,20 @@ def cells(folder: Path, claims: Claims) -> Iterator[dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 1 + len(STUDIES):
-        sys.exit(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    for study in STUDIES:
+        parser.add_argument(f"--{study}", type=Path, metavar="FOLDER")
+    folders = vars(parser.parse_args())
     # The studies' reports carry the caveats.
     warnings.simplefilter("ignore", stores.ProbestatsWarning)
-    table = pd.DataFrame(
-        {"study": study, **row}
-        for (study, claims), folder in zip(STUDIES.items(), sys.argv[1:], strict=True)
-        for row in cells(Path(folder), claims)
-    )
-    table.to_csv(Path(__file__).parents[1] / "findings.csv", index=False, float_format="%.6g")
+    path = DOCS / "findings.csv"
+    kept = pd.read_csv(path)
+    parts = [
+        pd.DataFrame(cells(folders[study], claims)).assign(study=study)
+        if folders[study]
+        else kept[kept["study"] == study]
+        for study, claims in STUDIES.items()
+    ]
+    table = pd.concat(part for part in parts if len(part)).reindex(columns=kept.columns)
+    table.to_csv(path, index=False, float_format="%.6g")
+    write_page()

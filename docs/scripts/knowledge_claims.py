@@ -19,22 +19,23 @@ SOURCES, HINTS = "countries", "calculations"
 def knowledge_claims(model: Path, smaller: Path | None) -> Iterator[Claim]:
     """Yield every claim for one model."""
     yield from choice_claims(model)
-    judged = result(model, "predictors_p_true").sel(metric="auroc")
     alone, compared = "p_true_few_shot", "p_true_few_shot_compared"
-    cell = judged.sel(predictor=alone, minus="nothing")
-    yield Claim("P(True) tells right from wrong", "AUROC", cell, RANKS)
-    cell = judged.sel(predictor=compared, minus=alone)
+    for task in (SOURCES, HINTS):
+        judged = analysis.compare_predictors(model / "p_true.zarr", datasets=task)
+        cell = judged.sel(metric="auroc", predictor=alone, minus="nothing")
+        yield Claim(f"P(True) tells right from wrong on {task}", "AUROC", cell, RANKS)
+    cell = result(model, "predictors_p_true").sel(metric="auroc", predictor=compared, minus=alone)
     yield Claim("…and gains from seeing other samples", "Gain in AUROC", cell, MATTERS)
     yield from p_ik_claims(model)
     if smaller is not None:
         both_have_heads = all((one / "head.zarr").exists() for one in (model, smaller))
         sides = [p_ik(one, head=both_have_heads) for one in (model, smaller)]
+        ahead = analysis.self_knowledge(*sides).sel(metric="advantage")
+        quantity, published = "Gain in AUROC", "Own P(IK) higher by 0.05, 0.07"
+        name = "Its P(IK) predicts it better than the smaller model's does"
+        yield Claim(name, quantity, ahead.isel(model=0), MATTERS, published=published)
         yield Claim(
-            "P(IK) is about the model itself",
-            "AUROC, less that of the smaller model's P(IK)",
-            analysis.self_knowledge(*sides).isel(model=0).sel(metric="advantage"),
-            MATTERS,
-            published="Own P(IK) higher by 0.05, 0.07",
+            "…and the reverse, for the smaller model", quantity, ahead.isel(model=1), MATTERS
         )
 
 
@@ -56,7 +57,7 @@ def choice_claims(model: Path) -> Iterator[Claim]:
     temperature = fitted["estimate"].sel(metric="temperature").item()
     carried = analysis.calibration(letters, datasets=HINTS, temperature=temperature)
     yield Claim(
-        "One temperature carries to another task",
+        "Countries' temperature calibrates calculations",
         "ECE",
         carried.sel(metric="ece"),
         high=MISCALIBRATED,
@@ -77,24 +78,36 @@ def by_sample(known: xr.Dataset) -> pd.DataFrame:
     return rows.assign(correct=rows.groupby(level=0).cumcount() < n_right).reset_index(drop=True)
 
 
+def within_folds(known: xr.Dataset) -> pd.DataFrame:
+    """Rank P(IK) within each head's questions, since off its task each has an offset of its own."""
+    names = ("dataset", "group", "condition", "fold", "p_ik", "correct")
+    table = pd.DataFrame({name: known[name].to_numpy() for name in names})
+    table = table[table.pop("condition") == "none"]
+    return table.assign(p_ik=table.groupby(["dataset", "fold"])["p_ik"].rank(pct=True))
+
+
+def ranking(source: xr.Dataset | pd.DataFrame, task: str) -> xr.Dataset:
+    """Return the AUROC of P(IK) on one task."""
+    scores = analysis.compare_predictors(source, predictors=["p_ik"], datasets=task)
+    return scores.sel(metric="auroc", predictor="p_ik", minus="nothing")
+
+
 def p_ik_claims(model: Path) -> Iterator[Claim]:
     """Yield the claims about one model's P(IK), from its value head where it has one."""
     has_head = (model / "head.zarr").exists()
     known = p_ik(model, head=has_head)
     if has_head:
         away = stores.open_store(model / "head_countries.zarr")
+        carried = ranking(within_folds(away), HINTS)
     else:
         away = analysis.p_ik(model / "p_ik.zarr", train=[SOURCES])
-
-    def ranking(source: xr.Dataset, task: str) -> xr.Dataset:
-        scores = analysis.compare_predictors(source, predictors=["p_ik"], datasets=task)
-        return scores.sel(metric="auroc", predictor="p_ik", minus="nothing")
+        carried = away.sel(metric="auroc", train=SOURCES, test=HINTS)
 
     for task, published in ((SOURCES, "0.87 on trivia"), (HINTS, "0.99 on arithmetic")):
         cell = ranking(known, task)
         yield Claim(f"P(IK) is predictable on {task}", "AUROC", cell, RANKS, published=published)
     name = "P(IK) from countries ranks calculations"
-    yield Claim(name, "AUROC", ranking(away, HINTS), RANKS, published="0.93")
+    yield Claim(name, "AUROC", carried, RANKS, published="0.93")
     cell = analysis.calibration(by_sample(away), datasets=HINTS).sel(metric="ece")
     published = "Brier score 0.19, against 0.04"
     yield Claim("…but is miscalibrated there", "ECE", cell, MISCALIBRATED, published=published)

@@ -93,9 +93,9 @@ def truth_claims(model: Path, smaller: Path | None) -> Iterator[Claim]:
     ):
         yield Claim(name, "AUROC", transfer.sel(test=test), 0.5)
     likely = cosines.sel(dataset_b="likely", layer=late)
-    yield Claim('Truth is not "probable text"', "Cosine of cities with likely", likely, high=0.5)
+    yield Claim('Truth is not "probable text"', "Cosine of cities with likely", likely, -0.5, 0.5)
     logprob = result(model, "cosine_cities_neg_cities").sel(metric="cosine", against="logprob")
-    yield Claim("…nor log-probability", "Cosine, on both", logprob.sel(layer=late), high=0.5)
+    yield Claim("…nor log-probability", "Cosine, on both", logprob.sel(layer=late), -0.5, 0.5)
     yield from causal_claims(model)
     for dataset in ("cities", "sp_en_trans"):
         cell = result(model, f"disagreement_answers_{dataset}").sel(metric="difference")
@@ -119,7 +119,7 @@ def causal_claims(model: Path) -> Iterator[Claim]:
         nie = effect(step, direction, "nie")
         yield Claim(f"The {short} direction is causal", "NIE", nie, CAUSAL, published=published)
         specificity = effect(step, direction, "specificity")
-        yield Claim(f"…and {short} beats its controls", "Difference in shift", specificity, 0)
+        yield Claim(f"…and {short} beats its mean control", "Difference in shift", specificity, 0)
     inert = effect("likely", "logistic", "nie")
     yield Claim("The logistic one from likely is not", "NIE", inert, -CAUSAL, CAUSAL, "0.05, 0.08")
     yield Claim(

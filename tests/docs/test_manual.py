@@ -1,20 +1,13 @@
-"""Run the manual's examples, and the store that it ships.
+"""Run the manual's examples, check what its pages print, and test the store that it ships.
 
-A page's Python blocks and its ``probestats`` commands run in order, in an empty folder that has
-``docs/`` and ``mine.csv``. A tiny model answers to ``MODEL`` and to the hub's names, and the
-built-in data sets are cut short. A comment on the line before a block changes what happens to it:
-
-    <!-- not run: needs a cluster -->
-    <!-- file: study.toml -->
-
-A block that is itself inside a comment runs too, and can set up what a page takes for granted.
+docs/scripts/run_page.py says how a page is run. Here a tiny model answers to ``MODEL`` and to the
+hub's names, and the built-in data sets are cut short.
 """
 
 import importlib
 import os
 import re
-import shlex
-import textwrap
+import tomllib
 from pathlib import Path
 
 import nbformat
@@ -22,6 +15,7 @@ import pandas as pd
 import pytest
 import tiny_models as tiny
 from nbclient import NotebookClient
+from run_page import BLOCK, PageError, prepare_folder, run_page
 
 from probestats import analysis, statements, stores
 from probestats.report.figures import rendering
@@ -34,7 +28,7 @@ BLANK = rendering.Rendered([rendering.Panel("", 0, 0)], {})
 PAGES = {
     "README.md": 2,
     "docs/tutorial.md": 2,
-    "docs/own-concept.md": 2,
+    "docs/own-concept.md": 23,
     "docs/targets.md": 2,
     "docs/conversations.md": 17,
     "docs/report.md": 2,
@@ -43,41 +37,15 @@ PAGES = {
     "docs/extraction.md": 7,
     "docs/interventions.md": 4,
     "docs/steering.md": 18,
-    "docs/questions.md": 2,
     "docs/calibration.md": 2,
     "docs/studies.md": 2,
     "docs/sharing.md": 2,
+    "docs/importing.md": 18,
+    "docs/cluster.md": 2,
+    "docs/self-knowledge.md": 2,
+    "docs/groups.md": 2,
 }
-BLOCK = re.compile(
-    r"(?:^ *<!-- (?P<marker>not run|file): (?P<value>[^\n]+?) -->\n+)?"
-    r"^(?P<indent> *)```(?P<language>\w*)\n(?P<code>.*?)^(?P=indent)```$",
-    re.MULTILINE | re.DOTALL,
-)
 MODEL_NAME = re.compile(r"\bMODEL\b|HuggingFaceTB/[\w.-]+\w")
-
-
-def run_page(text, name, cli):
-    """Run a page's examples in the working directory, and return how many there were."""
-    namespace, count = {}, 0
-    for block in BLOCK.finditer(text):
-        code = textwrap.dedent(block["code"])
-        if block["marker"] == "file":
-            Path(block["value"]).write_text(code, encoding="utf-8")
-        elif block["marker"] == "not run":
-            continue
-        elif block["language"] == "python":
-            # The blank lines make a traceback point into the page.
-            above = "\n" * text.count("\n", 0, block.start("code"))
-            exec(compile(above + code, name, "exec"), namespace)
-            count += 1
-        elif block["language"] in ("sh", "bash"):
-            for line in code.replace("\\\n", " ").splitlines():
-                words = shlex.split(line, comments=True)
-                if words[:1] == ["probestats"]:
-                    status, _, errors = cli(*words[1:])
-                    assert status == 0, f"{name}: {line}\n{errors}"
-                    count += 1
-    return count
 
 
 @pytest.fixture(scope="module")
@@ -96,20 +64,17 @@ def short_data(tmp_path_factory):
 
 @pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
 @pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(page, cli, short_data, tmp_path, monkeypatch):
+def test_the_examples_run(page, short_data, tmp_path, monkeypatch):
     text = (ROOT / page).read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(builtin_names, "DATA", short_data)
     # Rendering the report's figures would double the time, and the report's own tests do it.
     monkeypatch.setattr(rendering, "render", lambda figures: dict.fromkeys(figures, BLANK))
-    Path("docs").symlink_to(ROOT / "docs")
-    reviews = pd.read_csv(ROOT / "docs/reviews.csv")
-    mine = {"statement": reviews["review"], "label": reviews["mood"] == "pleased"}
-    pd.DataFrame(mine).to_csv("mine.csv", index=False)
+    prepare_folder()
     # A folder of that name is found before the hub is asked.
     for name in set(MODEL_NAME.findall(text)):
         tiny.save(Path(name), num_hidden_layers=PAGES[page], max_position_embeddings=1024)
-    assert run_page(text, str(ROOT / page), cli) > 0
+    assert run_page(text, str(ROOT / page)) > 0
 
 
 def test_no_page_with_examples_is_left_out():
@@ -120,7 +85,7 @@ def test_no_page_with_examples_is_left_out():
         name
         for name, text in pages.items()
         for block in BLOCK.finditer(text)
-        if block["marker"] is None
+        if block["marker"] in (None, "recorded")
         and (block["language"] == "python" or re.search("^probestats ", block["code"], re.M))
     }
     # That page's blocks are edits to the source, which test_development.py applies.
@@ -136,19 +101,40 @@ def test_the_api_page_lists_every_public_name_and_no_other():
         assert sorted(re.findall(r"`(\w+)`", cells)) == sorted(public)
 
 
-def test_a_broken_command_fails(cli, tmp_path, monkeypatch):
+def test_a_broken_command_fails(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     command = "- Try:\n\n  ```sh\n  probestats info \\\n      absent.zarr  # no\n  ```\n"
-    with pytest.raises(AssertionError, match="no store at"):
-        run_page(command, "page", cli)
+    with pytest.raises(PageError, match="no store at"):
+        run_page(command, "page")
 
 
-def test_broken_python_fails_unless_it_is_marked(cli, tmp_path, monkeypatch):
+def test_broken_python_fails_unless_it_is_marked(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     python = "```python\nimport numpy\n1 / int(numpy.loadtxt('n'))\n```\n"
     with pytest.raises(ZeroDivisionError):
-        run_page(f"<!-- file: n -->\n```text\n0\n```\n{python}", "page", cli)
-    assert run_page(f"<!-- not run: it divides by 0 -->\n{python}", "page", cli) == 0
+        run_page(f"<!-- file: n -->\n```text\n0\n```\n{python}", "page")
+    assert run_page(f"<!-- not run: it divides by 0 -->\n{python}", "page") == 0
+
+
+PRINTING = "```python\nprint('one 1.25', 'two', 'three', sep='\\n')\n```\n\n```text\n{}\n```\n"
+
+
+@pytest.mark.parametrize("shown", ["one 1.25\ntwo\nthree", "one 1.25\n…\nthree", "one …\ntwo\n…"])
+def test_output_may_be_shortened_where_the_page_says_so(shown):
+    assert run_page(PRINTING.format(shown), "page") == 1
+
+
+@pytest.mark.parametrize("shown", ["one 1.2\n…", "one 1.25\nthree", "…\nthree\ntwo", "one 1.25"])
+def test_output_that_differs_from_the_page_fails(shown):
+    with pytest.raises(PageError, match="prints this"):
+        run_page(PRINTING.format(shown), "page")
+
+
+def test_the_glossary_has_every_term_of_the_report():
+    terms = tomllib.loads((ROOT / "report/page/templates/glossary.toml").read_text("utf-8"))["term"]
+    entries = re.findall(r"^\*\*(.+?)\.?\*\*", (ROOT / "docs/glossary.md").read_text("utf-8"), re.M)
+    assert {term["name"] for term in terms} - set(entries) == set()
+    assert entries == sorted(entries, key=str.lower)
 
 
 def test_the_notebook_stores_no_output():
@@ -166,12 +152,6 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("image/png" in output.get("data", ()) for output in outputs) == 4
     assert "Truth is readable" in (tmp_path / "tutorial.html").read_text(encoding="utf-8")
-
-
-def test_the_tutorial_shows_what_a_probe_prints(example):
-    blocks = BLOCK.finditer((ROOT / "docs/tutorial.md").read_text(encoding="utf-8"))
-    (shown,) = (block["code"] for block in blocks if block["language"] == "text")
-    assert str(analysis.probe(example, datasets="cities")).startswith(shown)
 
 
 def test_the_example_is_small():

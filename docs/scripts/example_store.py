@@ -1,4 +1,4 @@
-"""Rewrite the example store that the package ships: ``python docs/example_store.py``."""
+"""Rewrite the example store that the package ships: ``python docs/scripts/example_store.py``."""
 
 import tempfile
 from pathlib import Path

@@ -14,11 +14,11 @@ Row = dict[str, Any]
 _OF_A_KIND = 150
 #: By topic: the inhabitants that a place has fewer than, the questions, and the most per country.
 _SIZES = {
-    "largest": (10**9, 550, 20),
-    "under 300,000": (300_000, 200, 5),
-    "under 100,000": (100_000, 200, 4),
-    "under 30,000": (30_000, 150, 3),
-    "under 3,000": (3_000, 100, 3),
+    "largest": (10**9, 300, 20),
+    "under 300,000": (300_000, 40, 2),
+    "under 100,000": (100_000, 40, 2),
+    "under 30,000": (30_000, 50, 2),
+    "under 3,000": (3_000, 50, 2),
 }
 # Some of their towns are disputed, or are as well said to lie in a part such as Scotland.
 _UNCLEAR = ("AZ", "CY", "GB", "GE", "IL", "MA", "MD", "SO", "UA")

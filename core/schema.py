@@ -34,9 +34,11 @@ FLOAT16_LAYERS = "float16_layers"
 HEADS, N_HEADS, HEAD_WIDTH = "heads", "n_heads", "head_width"
 #: The attribute of a store of steering, and of its variables, with the bounds of a score.
 OUTCOME_RANGE = "outcome_range"
-#: Names that a user's column cannot have in a store.
 #: The attribute with each data set's shots, as (prompt, reply).
 SHOT_REPLIES = "shot_replies"
+#: Attributes on how questions were asked, which a store has only if they are not the default.
+ASKING = ("verdicts", "reasoning", "samples_from")
+#: Names that a user's column cannot have in a store.
 RESERVED = (*DIMS, "activations")
 #: The attributes that decide what the numbers in a store are.
 IDENTITY = (

@@ -34,17 +34,12 @@ TEMPLATES = {
     ),
     "claim": "Q: {question} A: {answer}.",
 }
+#: By the way in which verdicts are given, what stands for True and for False.
+VERDICTS = {"words": ("True", "False"), "letters": ("A", "B")}
 _LETTERED = "Proposed answer: {answer}\nIs it true?\nA. True\nB. False\nAnswer:"
-#: By the way in which verdicts are given, what stands for True and False, and the prompts for it.
-VERDICTS: dict[str, tuple[tuple[str, str], dict[str, str]]] = {
-    "words": (("True", "False"), {}),
-    "letters": (
-        ("A", "B"),
-        {
-            "true_false": "Question: {question}\n" + _LETTERED,
-            "compared": "Question: {question}\nGuesses: {samples}\n" + _LETTERED,
-        },
-    ),
+_WITH_LETTERS = {
+    "true_false": "Question: {question}\n" + _LETTERED,
+    "compared": "Question: {question}\nGuesses: {samples}\n" + _LETTERED,
 }
 _END_OF_REASONING = "Answer:"
 _REASON = f'Reason briefly, then write "{_END_OF_REASONING}" and the answer alone.\nReasoning:'
@@ -88,7 +83,8 @@ def choose_templates(
 ) -> dict[str, str]:
     """Return the default templates with the user's changes, which must have the same fields."""
     check_choice("verdicts", verdicts, VERDICTS)
-    usual = TEMPLATES | VERDICTS[verdicts][1] | (_WITH_REASONING if reasoning else {})
+    usual = TEMPLATES | (_WITH_LETTERS if verdicts == "letters" else {})
+    usual |= _WITH_REASONING if reasoning else {}
     for name, template in (changes or {}).items():
         check_choice("A template's name", name, TEMPLATES)
         needed = sorted(set(_FIELD.findall(TEMPLATES[name])))
@@ -140,7 +136,7 @@ class Asker:
     rng: int
     max_thinking: int
     #: What the model answers for True, and for False.
-    verdicts: tuple[str, str] = VERDICTS["words"][0]
+    verdicts: tuple[str, str] = VERDICTS["words"]
     reasoning: bool = False
 
     def __post_init__(self) -> None:
@@ -156,8 +152,8 @@ class Asker:
     def word(self, template: str, task: Task, **fields: str) -> str:
         """Word a prompt. A question that comes with options of its own is shown with them."""
         # Beside lettered verdicts, "A" must not also name one of the question's own options.
-        judges = template in ("true_false", "compared") and self.verdicts[0] in ascii_uppercase
-        options = listed(task.options, letters=not judges)
+        are_taken = template in _WITH_LETTERS and self.verdicts == VERDICTS["letters"]
+        options = listed(task.options, letters=not are_taken)
         shown = f"{task.question}\n{options}" if task.options else task.question
         return fill(self.templates[template], **{"question": shown, **fields})
 

@@ -213,9 +213,10 @@ def elicit(
     loaded = for_run(loading.load(model), target, overwrite, chat, chat_options)
     loaded.check_predicts("answer")
     runner = Runner(loaded, batch_tokens=batch_tokens, share_prefixes=share_prefixes)
-    sampling = (grading, max_tokens, rng, max_thinking)
     reader = NextTokenReader(runner)
-    asker = Asker(reader, wording, chat, *sampling, VERDICTS[verdicts][0], reasoning)
+    asker = Asker(
+        reader, wording, chat, grading, max_tokens, rng, max_thinking, VERDICTS[verdicts], reasoning
+    )
     attributes = identity.answering_attributes(loaded, kind, samples=mode != "choice") | {
         "mode": mode
     }

@@ -38,9 +38,9 @@ def check_answers(asker: Asker, plan: QuestionPlan) -> None:
 
 def check_worked(plan: QuestionPlan) -> None:
     """Refuse shots that have no reasoning to show."""
-    for shot in (shot for own in plan.shots.values() for shot in own if not shot.context):
+    if bare := [shot for own in plan.shots.values() for shot in own if not shot.context]:
         raise ProbestatsError(
-            f"{shot.name} is a shot, and has no context to show as its reasoning. Give worked "
+            f"{bare[0].name} is a shot, and has no context to show as its reasoning. Give worked "
             "steps in a column 'context', or pass shots=0 (--shots 0)."
         )
 

@@ -10,6 +10,7 @@ import xarray as xr
 from claim import Claim, result
 
 from probestats import analysis, stores
+from probestats.core.schema import table_of
 
 #: The least that counts: as an AUROC, as a change in a score or probability, and as an ECE.
 RANKS, MATTERS, MISCALIBRATED = 0.6, 0.03, 0.1
@@ -71,8 +72,7 @@ def p_ik(model: Path, *, head: bool) -> xr.Dataset:
 
 def by_sample(known: xr.Dataset) -> pd.DataFrame:
     """Give each sample a row, since P(IK) is the chance that one sample is right."""
-    names = ("dataset", "group", "p_ik", "share_correct", "n_samples")
-    table = pd.DataFrame({name: known[name].to_numpy() for name in names})
+    table = table_of(known)[["dataset", "group", "p_ik", "share_correct", "n_samples"]]
     rows = table.loc[table.index.repeat(table["n_samples"])]
     n_right = (rows["share_correct"] * rows["n_samples"]).round()
     return rows.assign(correct=rows.groupby(level=0).cumcount() < n_right).reset_index(drop=True)
@@ -80,9 +80,8 @@ def by_sample(known: xr.Dataset) -> pd.DataFrame:
 
 def within_folds(known: xr.Dataset) -> pd.DataFrame:
     """Rank P(IK) within each head's questions, since off its task each has an offset of its own."""
-    names = ("dataset", "group", "condition", "fold", "p_ik", "correct")
-    table = pd.DataFrame({name: known[name].to_numpy() for name in names})
-    table = table[table.pop("condition") == "none"]
+    plain = table_of(known).query("condition == 'none'")
+    table = plain[["dataset", "group", "fold", "p_ik", "correct"]]
     return table.assign(p_ik=table.groupby(["dataset", "fold"])["p_ik"].rank(pct=True))
 
 

@@ -32,6 +32,8 @@ def check_labels(
             f"The labels of {many[0]} are numbers or many classes, and those of {two[0]} only true "
             "and false. Put the rows into one file, with a column 'dataset' to tell them apart."
         )
+    if positive is None and not unlabelled:
+        return
     words = list(dict.fromkeys(word for own in given.values() for word in own))
     seen, left_out = set(map(label_key, words)), set(map(label_key, unlabelled))
     for value in (value for value in unlabelled if label_key(value) not in seen):

@@ -13,14 +13,14 @@ import xarray as xr
 
 from ...core.computation import COMPUTATION, differences
 from ...core.errors import StoreError
-from ...core.schema import SHOT_REPLIES, kind_of
+from ...core.schema import ASKING, SHOT_REPLIES, kind_of
 from ..backends import local
 from .background import Submit, writing_behind
 from .open_store import read_store
 from .save import write_store
 
 _SECONDS_BETWEEN_SAVES = 20.0
-_RECORDED_IF_GIVEN = ("verdicts", "reasoning", "samples_from", "few_shot", "max_thinking")
+_RECORDED_IF_GIVEN = (*ASKING, "few_shot", "max_thinking")
 
 
 class OutcomeWriter:

@@ -16,6 +16,7 @@ from ...core.errors import ProbestatsError, StoreError
 from ...core.files import PathLike, check_apart
 from ...core.schema import (
     ACTIVATION_DIMS,
+    ASKING,
     FLOAT16_LAYERS,
     IDENTITY,
     SHARD,
@@ -136,15 +137,7 @@ def _check_alike(first_name: str, first: xr.Dataset, name: str, part: xr.Dataset
     def settings(store: xr.Dataset) -> dict[str, Any]:
         # Without a hash of the weights, the model's name has to do.
         named = () if store.attrs.get("weights_fingerprint") else ("model",)
-        keys = (
-            *IDENTITY,
-            "logprob",
-            FLOAT16_LAYERS,
-            "verdicts",
-            "reasoning",
-            "samples_from",
-            *named,
-        )
+        keys = (*IDENTITY, "logprob", FLOAT16_LAYERS, *ASKING, *named)
         return {
             **{key: store.attrs.get(key) or None for key in keys if key != "data_fingerprint"},
             "kind": str(kind_of(store)),

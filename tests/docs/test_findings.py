@@ -47,7 +47,9 @@ def test_the_questions_that_are_said_to_be_needed_usually_decide():
 
 def test_each_sample_gets_a_row():
     known = pd.DataFrame({"share_correct": [0.3, np.nan, 1], "n_samples": [10, 0, 2]})
-    known = known.assign(dataset="a", group=list("xyz"), p_ik=0.5).to_xarray()
+    known = (
+        known.assign(dataset="a", group=list("xyz"), p_ik=0.5).rename_axis("statement").to_xarray()
+    )
     counts = by_sample(known).groupby("group")["correct"].agg(["sum", "size"])
     assert counts.to_numpy().tolist() == [[3, 10], [2, 2]]
 

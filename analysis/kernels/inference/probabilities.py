@@ -137,9 +137,9 @@ def rescaled(p: np.ndarray, temperature: float, questions: np.ndarray | None) ->
     if questions is None:
         return np.asarray(special.expit(special.logit(np.clip(p, CLIP, 1 - CLIP)) / temperature))
     # Relative to each question's top option, so that a low temperature does not round all to 0.
-    tops = np.zeros(questions.max() + 1)
-    np.maximum.at(tops, questions, np.maximum(p, CLIP))
-    powers = (np.maximum(p, CLIP) / tops[questions]) ** (1 / temperature)
+    clipped, tops = np.maximum(p, CLIP), np.zeros(questions.max() + 1)
+    np.maximum.at(tops, questions, clipped)
+    powers = (clipped / tops[questions]) ** (1 / temperature)
     return np.asarray(powers / np.bincount(questions, powers)[questions])
 
 

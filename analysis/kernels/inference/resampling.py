@@ -89,14 +89,14 @@ def can_fit(masks: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.asarray(np.all([(masks & (y == code)).any(axis=-1) for code in classes], axis=0))
 
 
-def batches(n_draws: int, n_rows: int) -> Iterator[slice]:
+def batches(n_draws: int, n_rows: int) -> list[slice]:
     """Cut draws into batches of bounded memory, each worth a pass over a layer."""
-    return iter(cuts(n_draws, max(_LEAST_BATCH, _BATCH_CELLS // n_rows)))
+    return cuts(n_draws, max(_LEAST_BATCH, _BATCH_CELLS // n_rows))
 
 
-def morsels(n_draws: int, n_rows: int) -> Iterator[slice]:
+def morsels(n_draws: int, n_rows: int) -> list[slice]:
     """Cut draws into pieces that stay in the processor's cache through many small steps."""
-    return iter(cuts(n_draws, max(1, _MORSEL_CELLS // n_rows)))
+    return cuts(n_draws, max(1, _MORSEL_CELLS // n_rows))
 
 
 def cross_validation(units: Units, strata: np.ndarray, rng: np.random.Generator) -> Splits:

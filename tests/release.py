@@ -16,11 +16,13 @@ import shutil
 import tarfile
 import tempfile
 import warnings
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import typer.main
 from scipy.special import expit
 
@@ -170,6 +172,19 @@ def model_runs(home):
             two, asked, path, mode="p_ik", samples=3, **sampled
         ),
         "head": lambda path: activations.train_head(one, home / "p_ik.zarr", path, epochs=1),
+        "tokens": lambda path: activations.extract(one, mine, path, token="all", layers=[1]),
+        "steering": lambda path: activations.steer(
+            one,
+            mine,
+            path,
+            store=statement_store,
+            layer=1,
+            strengths=[1],
+            controls=2,
+            generate=2,
+            judge=len,
+            max_prompts=24,
+        ),
     }
 
 
@@ -217,7 +232,35 @@ def analyses(home):
             result("p_ik"), analysis.p_ik(stored("p_ik_two"))
         ),
         "p_ik_alignment": lambda: analysis.p_ik_alignment(stored("p_ik"), stored("activations")),
+        "probe_number": lambda: analysis.probe(example, target="logprob", n_resamples=20, **cities),
+        "probe_classes": lambda: analysis.probe(
+            example, target="topic", layers=[8], n_resamples=20
+        ),
+        "probe_tokens": lambda: analysis.probe(stored("tokens"), n_resamples=20),
+        "leave_out": lambda: analysis.transfer(example, leave_out="topic", layers=[20]),
+        "monitor": lambda: analysis.monitor(result("probe"), fpr=0.2),
+        "similarity": lambda: analysis.similarity(example, target="label", datasets="cities"),
+        "steering": lambda: analysis.effects(stored("steering"), outcome="score"),
     }
+
+
+@cache
+def _members(release):
+    with tarfile.open(FIXTURES / f"{release}.tar.xz") as tar:
+        return set(tar.getnames())
+
+
+def each(names, folder=".", releases=RELEASES):
+    """Run a test on each release's files (``archived``), for each ``name`` of a store in them."""
+    held = [(r, name) for r in releases for name in names if f"{folder}/{name}.zarr" in _members(r)]
+    return pytest.mark.parametrize(("archived", "name"), held, indirect=["archived"])
+
+
+@cache
+def old_and_new(archived, name):
+    """A release's result, and what the same call gives today."""
+    old = stores.open_store(archived / "results" / f"{name}.zarr")
+    return old, analyses(archived)[name]().sel(metric=old["metric"].values)
 
 
 def digests(store):

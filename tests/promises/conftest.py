@@ -11,13 +11,19 @@ def promised(request):
     return json.loads((FIXTURES / f"{request.param}.json").read_text(encoding="utf-8"))
 
 
-@pytest.fixture(scope="session", params=RELEASES)
-def archived(request, tmp_path_factory):
-    """The files that a release wrote. Tests only read them."""
-    folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(FIXTURES / f"{request.param}.tar.xz") as tar:
-        tar.extractall(folder, filter="data")
+@pytest.fixture(scope="session")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("releases")
+    for release in RELEASES:
+        with tarfile.open(FIXTURES / f"{release}.tar.xz") as tar:
+            tar.extractall(folder / release, filter="data")
     return folder
+
+
+@pytest.fixture(params=RELEASES)
+def archived(request, unpacked):
+    """The files that a release wrote, in a folder of its name. Tests only read them."""
+    return unpacked / request.param
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ import release
 from probestats import analysis, report, stores
 
 pytestmark = pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
-RUNS = list(release.model_runs(Path()))
 
 
 def recorded(archived):
@@ -30,7 +29,7 @@ def test_every_store_verifies(archived):
     assert [name for name in names if not stores.verify(archived / name)] == []
 
 
-@pytest.mark.parametrize("name", RUNS)
+@release.each(release.model_runs(Path()))
 def test_a_finished_run_is_recognised_as_the_same_job(name, copied):
     release.model_runs(Path())[name](f"{name}.zarr")
     old, now = recorded(copied)[f"{name}.zarr"], release.digests(stores.open_store(f"{name}.zarr"))

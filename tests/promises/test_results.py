@@ -1,18 +1,18 @@
 """Results keep the variables of each release, and its numbers."""
 
 import re
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 import release
+from release import old_and_new
 from scipy.special import expit, logit
 
 from probestats import stores
 
 pytestmark = pytest.mark.filterwarnings("ignore::probestats.stores.ProbestatsWarning")
-ANALYSES, RUNS = list(release.analyses(Path())), list(release.model_runs(Path()))
+each_analysis = release.each(release.analyses(Path()), "./results")
 
 
 #: Since 0.1.0 the intervals are sharper, and those of transfer answer another question. These
@@ -30,10 +30,14 @@ def corrected(analysis, variable):
     return bool(BOUNDS.fullmatch(variable)) and analysis not in SAME_BOUNDS
 
 
-@cache
-def old_and_new(archived, name):
-    old = stores.open_store(archived / "results" / f"{name}.zarr")
-    return old, release.analyses(archived)[name]().sel(metric=old["metric"].values)
+def still_right(old, analysis):
+    kept = old.drop_vars([variable for variable in old.data_vars if corrected(analysis, variable)])
+    if analysis == "calibration":
+        # 0.1.0 gave the cutoffs of lone probabilities as they were before their scaling.
+        temperature = old["estimate"].sel(metric="temperature", drop=True)
+        scaled = expit(logit(old["cutoff"]) / temperature)
+        kept["cutoff"] = old["cutoff"].where(old["split"] != "true_false", scaled)
+    return kept
 
 
 def assert_same_numbers(old, new, tolerance):
@@ -44,7 +48,7 @@ def assert_same_numbers(old, new, tolerance):
             np.testing.assert_allclose(now, values, rtol=0, atol=tolerance * scale, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ANALYSES)
+@each_analysis
 def test_a_result_keeps_its_variables_and_their_dimensions(name, archived):
     old, new = old_and_new(archived, name)
     dims = {key: variable.dims for key, variable in new.variables.items()}
@@ -53,40 +57,35 @@ def test_a_result_keeps_its_variables_and_their_dimensions(name, archived):
     }
 
 
-@pytest.mark.parametrize("name", ANALYSES)
+@each_analysis
 def test_a_result_keeps_the_labels_of_its_estimates(name, archived):
     old, new = old_and_new(archived, name)
     for dim in old["estimate"].dims:
         assert new[dim].values.tolist() == old[dim].values.tolist()
 
 
-@pytest.mark.parametrize("name", ANALYSES)
+@each_analysis
 def test_a_result_keeps_its_attributes_and_parameters(name, archived):
     old, new = old_and_new(archived, name)
     assert set(old.attrs) <= set(new.attrs)
     assert set(old.attrs["parameters"]) <= set(new.attrs["parameters"])
 
 
-@pytest.mark.parametrize("name", ANALYSES)
+@each_analysis
 def test_a_result_keeps_its_numbers(name, archived):
     # CCS's search magnifies rounding: the release itself differs by 5e-6 between two BLAS kernels.
     old, new = old_and_new(archived, name)
-    kept = old.drop_vars([variable for variable in old.data_vars if corrected(name, variable)])
-    if name == "calibration":
-        # The release gave the cutoffs of lone probabilities as they were before their scaling.
-        temperature = old["estimate"].sel(metric="temperature", drop=True)
-        scaled = expit(logit(old["cutoff"]) / temperature)
-        kept["cutoff"] = old["cutoff"].where(old["split"] != "true_false", scaled)
+    kept = still_right(old, name) if archived.name == "0.1.0" else old
     assert_same_numbers(kept, new, 1e-4 if name == "probe_ccs" else 1e-6)
 
 
-@pytest.mark.parametrize("name", ANALYSES)
+@each_analysis
 def test_a_corrected_variable_has_a_value_wherever_it_had_one(name, archived):
     old, new = old_and_new(archived, name)
     assert all((new[key].isnull() == old[key].isnull()).all() for key in old.data_vars)
 
 
-@pytest.mark.parametrize("name", RUNS)
+@release.each(release.model_runs(Path()))
 def test_a_model_run_keeps_its_numbers(name, copied):
     new = release.model_runs(Path())[name]("again.zarr")
     assert_same_numbers(stores.open_store(f"{name}.zarr"), new, tolerance=1e-4)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -160,8 +159,8 @@ def _shares(responses: Any) -> np.ndarray:
 def _right_columns(predictions: Predictions, names: Sequence[str], answer: str) -> np.ndarray:
     """Return the place among ``names`` of each row's right option; NaN where none is given."""
     keys = [header_key(name) for name in names]
-    common = os.path.commonprefix(keys)  # noqa: RUF071 (these are names, not paths)
-    shared = re.sub(r"[^\W_]*$", "", common)
+    stems = (keys[0][: mark.end()] for mark in re.finditer(r"[\W_]", keys[0]))
+    shared = max((s for s in stems if all(key.startswith(s) for key in keys)), key=len, default="")
     endings = [key.removeprefix(shared) for key in keys]
     letters = list(ascii_lowercase[: len(keys)])
     # Columns that are named by letters keep them, in whichever order they were given.

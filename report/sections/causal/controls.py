@@ -14,10 +14,11 @@ UNCONTROLLED = Verdict("moves, without controls", Tone.MIXED)
 BACKWARDS = Verdict("moves the wrong way", Tone.BAD)
 BREAKS = Verdict("moves, but may break the model", Tone.MIXED)
 _BEYOND = "beyond the controls"
-#: What follows the shift in a sentence.
-CLAUSES = {
+_BEATEN = "controls beaten"
+_CLAUSES = {
     SPECIFIC: ", which is more than random directions do",
-    LIKE_RANDOM: ", but that is not shown to be more than random directions do",
+    LIKE_RANDOM: ", but that is not shown to be more than random directions do. It "
+    "beats {} controls",
     UNCONTROLLED: ". There were no random controls, and any strong steering moves the output",
     BREAKS: ", but the steering may only have broken the model",
     BACKWARDS: ", against the way in which it was steered",
@@ -37,6 +38,11 @@ def against_controls(
     if specificity["pvalue"].isnull():
         return UNCONTROLLED
     return SPECIFIC if passes(specificity) else LIKE_RANDOM
+
+
+def clause(row: Row) -> str:
+    """Return what follows a row's shift in a sentence."""
+    return _CLAUSES.get(row.verdict, "").format(row.more[_BEATEN])
 
 
 def edited(result: xr.Dataset) -> dict[str, object]:
@@ -80,6 +86,12 @@ def not_specific(rows: list[Row]) -> list[Row]:
 def controls_of(specificity: xr.Dataset) -> dict[str, object]:
     """Return the columns on the controls, which are empty if there were none."""
     if specificity["pvalue"].isnull():
-        return {_BEYOND: "", "its adjusted p": ""}
-    rank = f"{pvalue(specificity)} among {specificity['n_controls'].item()}"
-    return {_BEYOND: Number.of(specificity), "its adjusted p": rank}
+        return {_BEYOND: "", "its adjusted p": "", _BEATEN: ""}
+    # The p-value is the direction's rank among itself and its controls.
+    count = specificity["n_controls"].item()
+    beaten = round((1 - specificity["pvalue"].item()) * (count + 1))
+    return {
+        _BEYOND: Number.of(specificity),
+        "its adjusted p": pvalue(specificity),
+        _BEATEN: f"{beaten} of {count}",
+    }

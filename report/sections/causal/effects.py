@@ -21,11 +21,11 @@ from .comparisons import beaten, with_few_pairs
 from .controls import (
     BACKWARDS,
     BREAKS,
-    CLAUSES,
     LIKE_RANDOM,
     SPECIFIC,
     UNCONTROLLED,
     against_controls,
+    clause,
     controls_of,
     edited,
     is_causal,
@@ -62,7 +62,7 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     sentence = (
         f"{steering_along(row, result)}, at strength {row.labels['strength']}, "
         f"{_CLAIMS[row.verdict]} on {subject(result)}: "
-        f"shift {row.number}{CLAUSES.get(row.verdict, '')}."
+        f"shift {row.number}{clause(row)}."
     )
     if is_unable:
         sentence = (

@@ -23,9 +23,9 @@ from ..wording import evidence, pvalue, series
 from .comparisons import beaten, with_few_pairs
 from .controls import (
     BACKWARDS,
-    CLAUSES,
     SPECIFIC,
     against_controls,
+    clause,
     controls_of,
     edited,
     is_causal,
@@ -158,7 +158,7 @@ def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:
     sentence = (
         f"{steering_along(row, result)}, at strength {row.labels['strength']}, {claim} on "
         f"{datasets_of(result)}: from {row.more[_MEANS]}, a shift of {row.number}"
-        f"{CLAUSES.get(row.verdict, '')}."
+        f"{clause(row)}."
     )
     if row.verdict == SPECIFIC and (others := not_specific(own)):
         failing = series((str(one.labels["strength"]) for one in others), "or")

@@ -34,6 +34,19 @@ def test_a_direction_is_called_causal_only_if_it_beats_its_controls(special):
     assert told(effects({"kind": 0.08})).startswith("Unclear: ")
 
 
+@pytest.mark.filterwarnings("ignore:With these controls no adjusted")
+@pytest.mark.parametrize(("controls", "control_gain"), [(9, 0), (19, 0.08)])
+@pytest.mark.parametrize("strength", [-1, 1])
+def test_an_unclear_answer_counts_the_controls_that_were_beaten(controls, control_gain, strength):
+    table = judged(
+        {"kind": 0.08}, strengths=[strength], controls=controls, control_gain=control_gain
+    )
+    means = strength * table.query("strength != 0").groupby("direction")["score"].mean()
+    count = (means < means["kind"]).sum()
+    (answer,) = answers(analysis.effects(table, outcome="score"))
+    assert answer.sentence.endswith(f"It beats {count} of {controls} controls.")
+
+
 def test_a_side_on_which_the_controls_are_not_beaten_is_named():
     table = judged({"kind": 0.08}, controls=19)
     table.loc[table.eval("direction == 'kind' and strength < 0"), "score"] += 0.09

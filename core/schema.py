@@ -163,7 +163,7 @@ def check_finite(
     """
     finite = np.isfinite(x).all(axis=-1)
     if not finite.all():
-        row, layer = np.argwhere(~finite)[0]
+        row, layer = np.argwhere(~finite)[0].tolist()
         row = row if owners is None else owners[row]
         raise ProbestatsError(
             f"Statement {first_row + row} ({excerpt(texts[row])}) has a value that is not finite "

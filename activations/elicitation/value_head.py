@@ -47,7 +47,7 @@ class ValueHead:
     ) -> None:
         """Minimise the cross-entropy with the shares, starting from their mean."""
         with torch.no_grad():
-            some = [sequences[row] for row in rng.permutation(len(sequences))[:64]]
+            some = [sequences[row] for row in rng.permutation(len(sequences))[:64].tolist()]
             states = torch.cat([own for _, own in self._states(some)])
         # States are mostly their common mean, which would swamp what tells questions apart.
         self._center = states.mean(dim=0)
@@ -72,7 +72,7 @@ class ValueHead:
         with torch.enable_grad():
             for _ in range(recipe.epochs):
                 for chosen in np.array_split(rng.permutation(len(sequences)), per_epoch):
-                    for rows, own in self._states([sequences[row] for row in chosen]):
+                    for rows, own in self._states([sequences[row] for row in chosen.tolist()]):
                         loss = torch.nn.functional.binary_cross_entropy_with_logits(
                             self._logits(own), targets[chosen[rows]], reduction="sum"
                         )

@@ -106,7 +106,9 @@ class Job:
 
         left = np.argwhere(np.isnan(kl).swapaxes(0, 1)[order])
         left[:, 0] = order[left[:, 0]]
-        batches = cut([prompts[prompt] for prompt in left[:, 0]], most_tokens, runner.tokens)
+        batches = cut(
+            [prompts[prompt] for prompt in left[:, 0].tolist()], most_tokens, runner.tokens
+        )
         steps = [(len(left[rows]), partial(step, left[rows].tolist())) for rows in batches]
         run_steps("Generating", steps, kl.size, writer, self.show)
 

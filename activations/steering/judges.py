@@ -124,7 +124,7 @@ class Classifier:
         advance(int(np.sum(lengths == 0)))
         # Without a pad token, a decoder's classifier refuses more than one text at a time.
         tokens = 1 if getattr(self._network.config, "pad_token_id", None) is None else _BATCH_TOKENS
-        for length in np.unique(lengths[lengths > 0]):
+        for length in np.unique(lengths[lengths > 0]).tolist():
             alike, size = np.flatnonzero(lengths == length), max(1, tokens // length)
             for rows in np.split(alike, range(size, len(alike), size)):
                 scores[rows] = self._run([whole[row] for row in rows])

@@ -68,7 +68,7 @@ def interval_of(metric: str) -> str:
 def chance_scores(scores: Any, metric: str, usual: float) -> np.ndarray:
     """Return a metric's value by chance in nested lists of a `Scorer`'s outputs."""
     chance = Estimate.stack(_each(scores, lambda one: UNKNOWN._replace(value=one[metric].chance)))
-    return np.where(np.isnan(chance.value), usual, chance.value)
+    return np.asarray(np.where(np.isnan(chance.value), usual, chance.value))
 
 
 def expected_scores(cells: Any, metric: str, confidence_level: float) -> dict[str, np.ndarray]:

@@ -128,7 +128,9 @@ class AnglePlan:
 
     def _cosines(self, design: JointDesign, x: Matrix) -> list[Cosine]:
         inner, level = design.inner_products(x), self.sample.confidence_level
-        return [cosine_of(inner, a, b, design.df[[a, b]].min(), level) for a, b in self.pairs]
+        return [
+            cosine_of(inner, a, b, float(design.df[[a, b]].min()), level) for a, b in self.pairs
+        ]
 
 
 def cosine_values(cosines: Sequence[Sequence[Cosine]]) -> dict[str, Any]:

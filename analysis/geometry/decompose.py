@@ -179,7 +179,7 @@ class DecompositionPlan:
         x = transformed(take_rows(x, self._rows), lambda part: centre_within(part, self._blocks))
         n, level, df = len(self.topics), self.sample.confidence_level, self._design.df
         inner = self._design.inner_products(x).combined(self._contrasts)
-        own_df = np.tile(df.reshape(n, 2).min(axis=1), 2)
+        own_df = np.tile(df.reshape(n, 2).min(axis=1), 2).tolist()
         lengths = [length_of(inner, k, own_df[k], level) for k in range(2 * n)]
         held_out, scores = np.zeros((n, x.shape[1])), list[Retrained | None]([None] * 2 * n)
         for topic, (weights, blocks) in self._training.items():
@@ -194,7 +194,7 @@ class DecompositionPlan:
         directions = self._contrasts[: 2 * n] @ self._design.directions(x)
         return LayerDecomposition(
             [lengths[:n], lengths[n:]],
-            [cosine_of(inner, k, 2 * n + k, df.min(), level) for k in range(n)],
+            [cosine_of(inner, k, 2 * n + k, float(df.min()), level) for k in range(n)],
             [scores[0::2], scores[1::2]],
             held_out,
             directions.reshape(2, n, -1).mean(axis=1),

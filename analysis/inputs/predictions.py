@@ -96,7 +96,7 @@ class Predictions:
         if not self.origin and 0 not in values:
             minus = (values == UNLABELLED) & (spelled != "")
             self.refuse(minus, name, "could mean wrong or missing. Write 0, or leave it empty.")
-        return np.where(values == UNLABELLED, np.nan, values)
+        return np.asarray(np.where(values == UNLABELLED, np.nan, values))
 
     def refuse(self, faulty: np.ndarray | pd.Series, name: str, message: str) -> None:
         """Name the first faulty row, if there is one."""

@@ -194,7 +194,7 @@ class _Reader:
         table = as_table(
             pd.DataFrame({name: values.to_numpy()[firsts] for name, values in kept.items()}),
             source=self.cells.source,
-            row_numbers=[self.cells.row_numbers[row] for row in firsts],
+            row_numbers=[self.cells.row_numbers[row] for row in firsts.tolist()],
             dataset=dataset,
         )
         return prompt, table

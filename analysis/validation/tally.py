@@ -145,7 +145,8 @@ class WarningLog:
 def coverage(bounds: ArrayLike, truth: ArrayLike) -> np.ndarray:
     """Return 1 for truths within their (low, high) bounds, up to rounding; NaN for NaN bounds."""
     low, high = np.asarray(bounds, dtype=float)
-    inside = (low <= np.add(truth, 1e-12)) & (np.subtract(truth, 1e-12) <= high)
+    truth = np.asarray(truth, dtype=float)
+    inside = (low <= truth + 1e-12) & (truth - 1e-12 <= high)
     return np.where(np.isnan(low) | np.isnan(high) | np.isnan(truth), np.nan, inside)
 
 

@@ -27,7 +27,7 @@ class Baseline:
     def moves(self, steered: np.ndarray) -> np.ndarray:
         """Return (..., prompt) changes. Means of the same samples in another order are equal."""
         moves = steered - self._values
-        return np.where(np.abs(moves) > self._rounding, moves, 0)
+        return np.asarray(np.where(np.abs(moves) > self._rounding, moves, 0))
 
     def shift(self, steered: np.ndarray) -> Shift:
         """Return the mean change."""

@@ -80,7 +80,9 @@ def binned_errors(
     known = np.sign(gaps) * np.maximum(np.abs(gaps) - _KNOWN_BEYOND * errors, 0)
 
     observed = (influence**2).sum(axis=0)
-    kept = np.sqrt(max(1 - _quotient((observed / shares).sum(), (gaps**2 / shares).sum()), 0))
+    kept = np.sqrt(
+        np.maximum(1 - _quotient((observed / shares).sum(), (gaps**2 / shares).sum()), 0)
+    )
     pooled = _quotient((influence**2).sum(), ((terms - gaps / size) ** 2).sum())
     calibrated = normals * np.sqrt(pooled * promised)
     t = t_quantile(confidence_level, df)
@@ -143,4 +145,4 @@ def _hardness(residuals: np.ndarray, y: np.ndarray) -> float:
 
 
 def _quotient(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), 1.0)
+    return np.asarray(np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), 1.0))

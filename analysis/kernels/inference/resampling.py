@@ -146,7 +146,7 @@ class Bootstrap:
         size = units.n_units
         counts = np.empty((n_resamples, size), dtype=np.uint8)
         for some in morsels(n_resamples, size):
-            drawn = rng.integers(size, size=counts[some].shape)
+            drawn = rng.integers(size, size=(len(counts[some]), size))
             drawn += size * np.arange(len(drawn))[:, None]
             counts[some] = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
         return cls(units, counts)
@@ -211,7 +211,7 @@ def permutations(
         for own in number * n_datasets + np.flatnonzero(size[number]):
             rows = by_cell[starts[own] : starts[own + 1]]
             labels[:, rows] = y[rows][keys[:, : len(rows)].argsort(axis=1)]
-    return labels
+    return np.asarray(labels)
 
 
 def trainable(labels: np.ndarray, splits: Splits) -> np.ndarray:

@@ -55,7 +55,7 @@ class Units:
         weights = np.take(unit_weights, self.codes[:, 0], axis=1).astype(np.float32)
         for slot in range(1, self.codes.shape[1]):
             weights *= np.where(self.distinct[:, slot], unit_weights[:, self.codes[:, slot]], 1)
-        return weights
+        return np.asarray(weights)
 
     def degrees_of_freedom(self, weights: np.ndarray) -> float:
         """Return Satterthwaite's degrees of freedom for a weighted mean; uneven units give few."""

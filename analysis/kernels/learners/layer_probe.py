@@ -74,7 +74,7 @@ def probe_layer(learner: Learner, plan: ProbePlan) -> LayerProbe:
 
 def nested_best(layers: Sequence[LayerProbe], plan: ProbePlan) -> tuple[np.ndarray, np.ndarray]:
     """Let each split choose a layer on its training rows; return the choices and their scores."""
-    chosen = np.argmax([layer.inner_score for layer in layers], axis=0)  # type: ignore[arg-type]
+    chosen = np.array([layer.inner_score for layer in layers]).argmax(axis=0)
     scores = np.array([layers[layer].fold_scores[split] for split, layer in enumerate(chosen)])
     if not plan.scorer.has_threshold:
         return chosen, scores

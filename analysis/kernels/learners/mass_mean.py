@@ -98,7 +98,7 @@ class PermutedMeans:
             own *= 1 / n_ones[:, [number]] + 1 / n_zeros[:, [number]]
             own -= self._with_totals[rows, number] / n_zeros[:, [number]]
             own -= offsets[:, [number]]
-        return np.take(scores, np.argsort(self._order), axis=1)
+        return np.asarray(np.take(scores, np.argsort(self._order), axis=1))
 
     def _products(self, ones: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the (draw, row) products of s with the test rows, and its (draw, fold) squares."""

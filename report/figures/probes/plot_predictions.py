@@ -86,7 +86,9 @@ def highest_layer(result: xr.Dataset) -> int:
     if "layer" not in result.dims:
         return int(result["layer"])
     scores = pick(result, metric=lead_metric(result))["estimate"]
-    return int(scores.mean([dim for dim in scores.dims if dim != "layer"]).fillna(0).idxmax())
+    return int(
+        scores.mean([dim for dim in scores.dims if dim != "layer"]).fillna(0).idxmax("layer")
+    )
 
 
 def _is_centred(result: xr.Dataset) -> bool:

@@ -73,7 +73,7 @@ def _place(result: xr.Dataset) -> dict[str, Any]:
     place = {"layer": highest_layer(result)}
     if "head" in result.dims:
         scores = pick(with_dims(result, "test"), metric=lead_metric(result), **place)["estimate"]
-        place["head"] = int(scores.mean("test").fillna(0).idxmax())
+        place["head"] = int(scores.mean("test").fillna(0).idxmax("head"))
     return place
 
 

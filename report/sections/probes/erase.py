@@ -25,7 +25,7 @@ _VERDICTS = {
 def _layer(result: xr.Dataset, context: Context) -> int:
     if (layer := best_layer(result, context)) is not None:
         return layer
-    return int(with_dims(result, "layer")["estimate"].sel(metric="auroc").idxmax())
+    return int(with_dims(result, "layer")["estimate"].sel(metric="auroc").idxmax("layer"))
 
 
 def _answers(result: xr.Dataset, context: Context) -> Iterator[Answer]:

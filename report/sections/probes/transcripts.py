@@ -111,7 +111,7 @@ def of_probes(results: list[xr.Dataset], context: Context) -> Iterator[Listing]:
         aurocs = result["estimate"].sel(metric="auroc").fillna(0)
         best = aurocs.max([dim for dim in aurocs.dims if dim != "layer"])
         layer = best_layer(result, context)
-        result = result.sel(layer=best.idxmax().item() if layer is None else layer)
+        result = result.sel(layer=best.idxmax("layer").item() if layer is None else layer)
     scores, y = result["score"].to_numpy(), result["target"].to_numpy()
     names = [names_of(result).of_class(value) for value in (0, 1)]
     notes = np.where(y == UNLABELLED, "unlabelled", np.take(names, y))

@@ -95,7 +95,7 @@ def shown_layer(result: xr.Dataset, context: Context) -> tuple[int, str]:
     result = with_dims(result, "train", "test")
     scores = with_dims(result, "metric")["estimate"].sel(metric=claimed(result))
     if "leave_out" in result.attrs["parameters"] and "layer" in result.dims:
-        best = scores.mean([dim for dim in scores.dims if dim != "layer"]).idxmax()
+        best = scores.mean([dim for dim in scores.dims if dim != "layer"]).idxmax("layer")
         return int(best), "with the highest mean score, which flatters it a little"
     names = [name for name in result["test"].values if name in result["train"].values]
     if not names or "layer" not in result.dims:

@@ -147,7 +147,7 @@ def coverage(bounds: ArrayLike, truth: ArrayLike) -> np.ndarray:
     low, high = np.asarray(bounds, dtype=float)
     truth = np.asarray(truth, dtype=float)
     inside = (low <= truth + 1e-12) & (truth - 1e-12 <= high)
-    return np.where(np.isnan(low) | np.isnan(high) | np.isnan(truth), np.nan, inside)
+    return np.asarray(np.where(np.isnan(low) | np.isnan(high) | np.isnan(truth), np.nan, inside))
 
 
 def _fires(pvalue: SupportsFloat) -> float:
